@@ -5,7 +5,7 @@ tenon_add_plugin(host
   page_slots.cpp parallel.cpp queue.cpp stream.cpp stream_slots.cpp threads.cpp
   ops/convolution.cpp ops/copy.cpp ops/elementwise.cpp ops/lanes.cpp ops/loop.cpp ops/matmul.cpp
   ops/normalization.cpp ops/product.cpp ops/sliding.cpp ops/staging.cpp ops/winograd.cpp
-  simd/instruction_set.cpp simd/product.cpp simd/row.cpp simd/window.cpp)
+  simd/depthwise.cpp simd/instruction_set.cpp simd/product.cpp simd/row.cpp simd/window.cpp)
 target_include_directories(tenon_host SYSTEM PRIVATE ${TENON_HIGHWAY_INCLUDE_DIR})
 target_link_libraries(tenon_host PRIVATE tenon_plugin_common ${CMAKE_DL_LIBS})
 # At -O2, GCC vectorises only loops whose length it knows.

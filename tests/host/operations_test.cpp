@@ -53,6 +53,28 @@ TEST(HostOperations, RandomConvolutionsAreRight) {
   }
 }
 
+TEST(HostOperations, RandomDepthwiseConvolutionsAreRightUnderAnyPadding) {
+  std::mt19937 random(11);
+  const auto up_to = [&](int most) { return static_cast<int32_t>(random() % most) + 1; };
+  for (int round = 0; round < 60; ++round) {
+    const int32_t channels = 1 + up_to(70);
+    const int32_t window = 2 * up_to(3) + 1;
+    const int32_t stride = up_to(2);
+    tenon_problem problem =
+        convolution({up_to(2), channels, channels, 6 + up_to(24), window, stride, channels});
+    // The padding moves, and may grow past the window, while the output keeps its shape.
+    const int32_t cut = up_to(2) == 1 ? 0 : up_to(5);
+    for (int axis = 0; axis < 2; ++axis) {
+      problem.operands[TENON_A].shape[2 + axis] -= cut;
+      problem.pad_before[axis] = up_to(window + cut) - 1;
+      problem.pad_after[axis] = window - 1 + cut - problem.pad_before[axis];
+    }
+    problem.activation = up_to(TENON_ACTIVATION_HARD_SWISH);
+    problem.beta = 0.5F;
+    expect_every_candidate_right(problem, -4, 4);
+  }
+}
+
 TEST(HostOperations, WinogradIsOfferedAsTransformedAndNeverAlone) {
   const auto candidates = Host().candidates(convolution({1, 64, 64, 56, 3}));
   const auto is_transformed = [](const tenon_candidate& candidate) {

@@ -48,15 +48,18 @@ class RowStarts {
 
 Epilogue epilogue_of(const tenon_problem& problem) {
   Epilogue epilogue{problem.scale, problem.side_scale};
-  if (problem.activation == TENON_ACTIVATION_RELU) {
-    epilogue.clamps = true;
-    epilogue.low = 0;
-  } else if (problem.activation == TENON_ACTIVATION_CLIP) {
-    epilogue.clamps = true;
-    epilogue.low = problem.alpha;
-    epilogue.high = problem.beta;
-  } else {
-    epilogue.afterwards = {problem.activation, problem.alpha, problem.beta};
+  const Activation activation{problem.activation, problem.alpha, problem.beta};
+  switch (activation.kind) {
+    case TENON_ACTIVATION_RELU:
+      epilogue.in_registers = {TENON_ACTIVATION_CLIP, 0, kInfinity};
+      break;
+    case TENON_ACTIVATION_CLIP:
+    case TENON_ACTIVATION_SILU:
+    case TENON_ACTIVATION_HARD_SWISH:
+      epilogue.in_registers = activation;
+      break;
+    default:
+      epilogue.afterwards = activation;
   }
   return epilogue;
 }

@@ -50,6 +50,8 @@ class Sliding {
               width.pad_before,
               width.pad_after,
               epilogue_of(problem)};
+    const SlideKernel specialised = depthwise_kernel(slide_);
+    kernel_ = specialised ? specialised : window_kernels().slide;
     Axes pixels = pixels_of(problem);
     pixels_ = take_last(pixels);
     most_rows_ = std::min(depth_.window, depth_.in) * std::min(height_.window, height_.in);
@@ -93,7 +95,7 @@ class Sliding {
     const int64_t padded_rows = depth_.tap_at(z, depth_.in + depth_.pad_after) *
                                 height_.tap_at(y, height_.in + height_.pad_after);
     const Target target = target_of(buffers, Cursor({}, 0), pixels_).at(row * slide_.out_width, 0);
-    window_kernels().slide(slide_, {covered, count}, padded_rows, target);
+    kernel_(slide_, {covered, count}, padded_rows, target);
     activate_rows(slide_.epilogue, target, slide_.out_width, slide_.channels);
   }
 
@@ -102,6 +104,7 @@ class Sliding {
   WindowAxis depth_;
   WindowAxis height_;
   Slide slide_;
+  SlideKernel kernel_;
   int64_t most_rows_;
 };
 

@@ -43,9 +43,7 @@ const RowKernels& row_kernels();
 struct Epilogue {
   float scale = 1;
   float side_scale = 1;
-  bool clamps = false;
-  float low = -kInfinity;
-  float high = kInfinity;
+  Activation in_registers;  // NONE, CLIP, SILU or HARD_SWISH
   Activation afterwards;
 };
 
@@ -119,6 +117,13 @@ struct WindowRow {
   const float* weights;
 };
 
+// Makes one row of pixels. `padded_rows` also counts the window's rows that are padding.
+using SlideKernel = void (*)(const Slide& slide, std::span<const WindowRow> rows,
+                             int64_t padded_rows, const Target& target);
+
+// Null unless there is one made for this window.
+SlideKernel depthwise_kernel(const Slide& slide);
+
 // F(m x m, 3 x 3), for whole vectors of channels. The (m + 2)^2 points lie `pitch` apart.
 struct WinogradKernels {
   void (*transform_input)(float* points, int64_t pitch, const float* const* pixels,
@@ -130,9 +135,7 @@ struct WinogradKernels {
 };
 
 struct WindowKernels {
-  // Makes one row of pixels. `padded_rows` also counts the window's rows that are padding.
-  void (*slide)(const Slide& slide, std::span<const WindowRow> rows, int64_t padded_rows,
-                const Target& target);
+  SlideKernel slide;
   WinogradKernels winograd2;
   WinogradKernels winograd4;
 };

@@ -21,17 +21,22 @@ HWY_INLINE Vector polynomial([[maybe_unused]] Vector x, float first, Rest... res
   }
 }
 
+// Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+HWY_INLINE Vector power_of_two(Vector with_rounder) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), with_rounder)));
+}
+
 // It reaches 0 below -87.7, and infinity a little early, above 88.3.
 HWY_INLINE Vector exponential(Vector x) {
-  // Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
-  constexpr float kRounder = 0x1.8p23F + 127;
   const Vector bounded = clamp(x, -88, 89);
   const Vector shifted = hn::MulAdd(bounded, splat(1.44269504F), splat(kRounder));
   const Vector n = shifted - splat(kRounder);
   const Vector r =
       hn::MulAdd(n, splat(2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), bounded));
   return polynomial(r, 1.F, 1.F, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720) *
-         hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), shifted)));
+         power_of_two(shifted);
 }
 
 HWY_INLINE Vector exponential_to_the_limit(Vector x) {
@@ -40,7 +45,20 @@ HWY_INLINE Vector exponential_to_the_limit(Vector x) {
   return hn::IfThenElse(is_large, y * splat(2.71828183F), y);
 }
 
-HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
+// 1 + e^-x. Working in base 2 saves steps, and costs as much as one rounding of x would. The
+// polynomial is the minimax fit of 2^r on [-1/2, 1/2], within 1e-7.
+HWY_INLINE Vector one_plus_decay(Vector x) {
+  const Vector exponent = clamp(x * splat(-1.44269504F), -127, 128);
+  const Vector shifted = exponent + splat(kRounder);
+  const Vector r = exponent - (shifted - splat(kRounder));
+  const Vector fraction =
+      polynomial(r, 1.F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151265F, 0.00132647276F);
+  return hn::MulAdd(fraction, power_of_two(shifted), splat(1));
+}
+
+HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / one_plus_decay(x); }
+HWY_INLINE Vector silu(Vector x) { return x / one_plus_decay(x); }
+HWY_INLINE Vector hard_swish(Vector x) { return x * clamp(polynomial(x, 0.5F, 1.F / 6), 0, 1); }
 
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   const Vector size = hn::Abs(x);

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "plugins/host/simd/product.cpp"
 #include <hwy/foreach_target.h>
 
-#include "plugins/host/simd/vector-inl.hpp"
+#include "plugins/host/simd/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::host::HWY_NAMESPACE {

@@ -78,9 +78,9 @@ void activate(const Activation& activation, float* out, const float* in, int64_t
     TENON_CASE(TANH, hyperbolic_tangent(x));
     TENON_CASE(GELU, gelu(x));
     TENON_CASE(GELU_TANH, gelu_tanh(x));
-    TENON_CASE(SILU, x / (splat(1) + exponential(hn::Neg(x))));
+    TENON_CASE(SILU, silu(x));
     TENON_CASE(HARD_SIGMOID, clamp(polynomial(x, beta, alpha), 0, 1));
-    TENON_CASE(HARD_SWISH, x * clamp(polynomial(x, 0.5F, 1.F / 6), 0, 1));
+    TENON_CASE(HARD_SWISH, hard_swish(x));
     TENON_CASE(NEGATE, hn::Neg(x));
     TENON_CASE(ABS, hn::Abs(x));
     TENON_CASE(EXP, exponential_to_the_limit(x));

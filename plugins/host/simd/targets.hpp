@@ -21,4 +21,4 @@
 #endif
 
 // For loops over arrays of vectors, which must end up in registers.
-#define TENON_UNROLLED _Pragma("GCC unroll 8")
+#define TENON_UNROLLED _Pragma("GCC unroll 24")

@@ -63,40 +63,6 @@ HWY_INLINE Vector clamp(Vector x, float low, float high) {
 HWY_INLINE Vector larger(Vector a, Vector b) { return hn::IfThenElse(a == a, at_least(b, a), a); }
 HWY_INLINE Vector smaller(Vector a, Vector b) { return hn::IfThenElse(a == a, at_most(b, a), a); }
 
-// Applies the epilogue to rows of sums and stores them. The last vector of a row holds `last`
-// columns. Stores may alias anything, so the arguments are taken by value.
-template <int kRows, int kVectors>
-HWY_INLINE void finish(Vector (&sums)[kRows][kVectors], const Epilogue* epilogue,
-                       const Target target, int64_t last) {
-  const auto each = [&](const auto& step) HWY_ATTR __attribute__((always_inline)) {
-    TENON_UNROLLED
-    for (int row = 0; row < kRows; ++row) {
-      TENON_UNROLLED
-      for (int v = 0; v < kVectors; ++v) {
-        step(sums[row][v], row, v * kLanes, v + 1 == kVectors ? last : kLanes);
-      }
-    }
-  };
-#define TENON_STEP                                                         \
-  [&](Vector & sum, [[maybe_unused]] int row, [[maybe_unused]] int column, \
-      [[maybe_unused]] int64_t count) HWY_ATTR __attribute__((always_inline))
-  if (epilogue) {
-    if (epilogue->scale != 1) each(TENON_STEP { sum *= splat(epilogue->scale); });
-    if (target.side) {
-      each(TENON_STEP {
-        const Vector side = load(target.side + row * target.side_pitch + column, count);
-        sum = hn::MulAdd(side, splat(epilogue->side_scale), sum);
-      });
-    }
-    if (target.bias) {
-      each(TENON_STEP { sum += load(target.bias + row * target.bias_pitch + column, count); });
-    }
-    if (epilogue->clamps) each(TENON_STEP { sum = clamp(sum, epilogue->low, epilogue->high); });
-  }
-  each(TENON_STEP { store(sum, target.out + row * target.out_pitch + column, count); });
-#undef TENON_STEP
-}
-
 }  // namespace tenon::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

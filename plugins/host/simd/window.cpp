@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "plugins/host/simd/window.cpp"
 #include <hwy/foreach_target.h>
 
-#include "plugins/host/simd/vector-inl.hpp"
+#include "plugins/host/simd/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::host::HWY_NAMESPACE {
