@@ -67,9 +67,14 @@ class Turns:
     all_done: Barrier
 
 
+def least_runs(seconds_each: float) -> int:
+    """Twenty, or about a second's worth of slow ones."""
+    return min(max(int(1 / seconds_each), 3), 20)
+
+
 def median_ms(run: Run) -> float:
     times: list[float] = []
-    while len(times) < 20 or sum(times) < SECONDS_PER_ROUND:
+    while sum(times) < SECONDS_PER_ROUND or len(times) < least_runs(times[-1]):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
@@ -195,7 +200,8 @@ def measure(prepared: Prepared, settings: Settings) -> Row:
     for _ in range(ROUNDS if settings.on_cpu else 1):
         prepared.peers.send(True)
         peers = prepared.peers.recv()
-        result = tenon_json(settings, *arguments, "--repeat", 20 if settings.on_cpu else 300)
+        runs = least_runs(min(peers.values()) / 1e3) if settings.on_cpu else 300
+        result = tenon_json(settings, *arguments, "--repeat", runs)
         rounds.append({**peers, "Tenon": result["median_ms"]})
     times = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
     expected = np.load(folder / "expected.npy")
