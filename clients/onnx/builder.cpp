@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace tenon::onnx {
@@ -76,7 +77,10 @@ Value Builder::scaled(Value x, float factor) {
   if (factor == 1) return x;
   const tenon_type type = shape(x).type;
   if (!is_floating(type)) unsupported("scaling {} is not supported", name_of(type));
-  return multiply(x, real(factor, type));
+  constexpr float kLeastNormalHalf = 0x1p-14F, kLargestHalf = 65504;
+  const bool fits = type != TENON_F16 ||
+                    (std::abs(factor) >= kLeastNormalHalf && std::abs(factor) <= kLargestHalf);
+  return fits ? multiply(x, real(factor, type)) : as(type, multiply(widened(x), scalar(factor)));
 }
 
 }  // namespace tenon::onnx

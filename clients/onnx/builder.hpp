@@ -22,6 +22,8 @@ std::string text_of(const Extents& shape);
 class Builder : public Module {
  public:
   Value as(tenon_type type, Value x) { return shape(x).type == type ? x : convert(x, type); }
+  // For the steps within an operator, which could overflow 16 bits where its result does not.
+  Value widened(Value x) { return is_floating(shape(x).type) ? as(TENON_F32, x) : x; }
   Value integers(const Extents& values);
   Value integer(int64_t value, tenon_type type = TENON_I64);
   Value real(float value, tenon_type type) { return as(type, scalar(value)); }

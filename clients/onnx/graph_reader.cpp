@@ -26,6 +26,11 @@ bool is_if(const ::onnx::NodeProto& node) {
   return node.op_type() == "If" && is_standard(node.domain());
 }
 
+bool is_left_out(const std::string& name, const Scope& scope) {
+  return name.empty() || scope.left_out.contains(name) ||
+         (scope.outer && is_left_out(name, *scope.outer));
+}
+
 Attributes attributes_of(const ::onnx::NodeProto& node, const Scope& scope) {
   Attributes attributes;
   for (const auto& attribute : node.attribute()) {
@@ -124,13 +129,14 @@ void GraphReader::read_nodes(const Nodes& nodes, Scope& scope) {
 std::vector<Symbol> GraphReader::read_node(const ::onnx::NodeProto& proto, Scope& scope) {
   std::vector<const Symbol*> inputs;
   for (const std::string& name : proto.input())
-    inputs.push_back(name.empty() ? nullptr : &find(name, scope));
+    inputs.push_back(is_left_out(name, scope) ? nullptr : &find(name, scope));
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
   Attributes attributes = attributes_of(proto, scope);
   if (const auto function = functions_.find({proto.domain(), proto.op_type()});
       function != functions_.end()) {
     return call(*function->second, inputs, std::move(attributes), scope.opset);
   }
+  if (scope.opset < 1) invalid("the model does not say which version of ONNX's operators it uses");
   Node node(builder_, tensors_, scope.opset, inputs, attributes, proto.output_size());
   if (is_if(proto)) {
     const auto branch = attributes.find(node.single_integer(0) ? "then_branch" : "else_branch");
@@ -160,8 +166,12 @@ std::vector<Symbol> GraphReader::call(const ::onnx::FunctionProto& function,
   }
   Scope body{.opset = opset_in(function.opset_import(), opset),
              .call_attributes = std::move(attributes)};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) body.symbols[function.input(i)] = *inputs[i];
+  for (int i = 0; i < function.input_size(); ++i) {
+    if (i < std::ssize(inputs) && inputs[i]) {
+      body.symbols[function.input(i)] = *inputs[i];
+    } else {
+      body.left_out.insert(function.input(i));
+    }
   }
   read_nodes(function.node(), body);
   std::vector<Symbol> outputs;

@@ -16,6 +16,7 @@ struct Scope {
   Attributes call_attributes;
   std::unordered_map<std::string, Symbol> symbols;
   std::unordered_map<std::string, const ::onnx::TensorProto*> initializers;  // read on first use
+  std::set<std::string> left_out;  // the function's inputs that its call does not give
   std::unordered_map<std::string, std::string> withheld;  // optional outputs, and whose they are
 };
 

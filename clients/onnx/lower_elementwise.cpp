@@ -23,21 +23,21 @@ void swapped(Node& node) {
   node.give(node.build.binary(Combine, node.value(1), node.value(0)));
 }
 
-Value fold_inputs(Node& node, tenon_combine combine) {
-  Value result = node.value(0);
-  for (size_t i = 1; i < node.input_count(); ++i)
-    result = node.build.binary(combine, result, node.value(i));
-  return result;
-}
-
 template <tenon_combine Combine>
 void variadic(Node& node) {
-  node.give(fold_inputs(node, Combine));
+  Value result = node.value(0);
+  for (size_t i = 1; i < node.input_count(); ++i)
+    result = node.build.binary(Combine, result, node.value(i));
+  node.give(result);
 }
 
 void mean(Node& node) {
-  const Value count = node.build.real(node.input_count(), node.type());
-  node.give(node.build.binary(TENON_COMBINE_DIVIDE, fold_inputs(node, TENON_COMBINE_ADD), count));
+  Builder& build = node.build;
+  Value sum = build.widened(node.value(0));
+  for (size_t i = 1; i < node.input_count(); ++i)
+    sum = build.add(sum, build.widened(node.value(i)));
+  const Value count = build.real(node.input_count(), TENON_F32);
+  node.give(build.as(node.type(), build.binary(TENON_COMBINE_DIVIDE, sum, count)));
 }
 
 void leaky_relu(Node& node) {
@@ -45,6 +45,7 @@ void leaky_relu(Node& node) {
 }
 
 void prelu(Node& node) {
+  if (node.opset < 7) unsupported("a slope before opset 7 is not supported");
   Builder& build = node.build;
   const Value x = node.value();
   node.give(build.select(build.less(x, build.integer(0, node.type())),
@@ -105,8 +106,11 @@ void trigonometric(Node& node) {
 void power(Node& node) {
   if (!is_floating(node.type()))
     unsupported("a base of type {} is not supported", name_of(node.type()));
-  node.give(node.build.binary(TENON_COMBINE_POWER, node.value(),
-                              node.build.as(node.type(), node.value(1))));
+  Builder& build = node.build;
+  // An exponent that is rounded to 16 bits may even lose its parity.
+  const tenon_type common = node.type(1) == node.type() ? node.type() : tenon_type{TENON_F32};
+  node.give(build.as(node.type(), build.binary(TENON_COMBINE_POWER, build.as(common, node.value()),
+                                               build.as(common, node.value(1)))));
 }
 
 void modulo(Node& node) {
@@ -141,24 +145,30 @@ void where(Node& node) {
   node.give(node.build.select(node.value(0), node.value(1), node.value(2)));
 }
 
-void cast_to(Node& node, tenon_type type) {
+void cast_to(Node& node, tenon_type type, bool is_double) {
   // These two concern only 8-bit floats.
   node.ignore("saturate");
   node.ignore("round_mode");
-  if (node.type() == type) return node.give(node.symbol(0));
-  if (!node.symbol(0).value) return node.give_empty(type, node.shape());
-  const Value converted = node.build.convert(node.value(), type);
-  node.is_constant(0) ? node.give_constant(converted) : node.give(converted);
+  Symbol result = node.symbol(0);
+  if (result.is_double && !is_floating(type))
+    unsupported("a cast from float64 to {} is not supported", name_of(type));
+  if (result.value && result.type != type) {
+    result.value = node.build.convert(result.value, type);
+    result.known = node.is_constant(0) ? result.value : 0;
+  }
+  result.type = type;
+  result.is_double = is_double;
+  node.give(std::move(result));
 }
 
 void cast(Node& node) {
   const int64_t to = node.integer("to");
   // Exporters pass scalars through float64.
-  cast_to(node,
-          to == kOnnxDouble && node.is_constant(0) ? tenon_type{TENON_F32} : type_from_onnx(to));
+  const bool is_double = to == kOnnxDouble && node.is_constant(0);
+  cast_to(node, is_double ? tenon_type{TENON_F32} : type_from_onnx(to), is_double);
 }
 
-void cast_like(Node& node) { cast_to(node, node.type(1)); }
+void cast_like(Node& node) { cast_to(node, node.type(1), node.symbol(1).is_double); }
 
 void dropout(Node& node) {
   node.ignore("ratio");

@@ -43,14 +43,24 @@ void reduce_l1(Node& node) {
       reduced(node, TENON_REDUCTION_SUM, node.build.unary(TENON_ACTIVATION_ABS, node.value())));
 }
 
-Value sum_of_squares(Node& node) {
-  return reduced(node, TENON_REDUCTION_SUM, node.build.multiply(node.value(), node.value()));
+void reduce_mean(Node& node) {
+  if (is_floating(node.type())) return reduce<TENON_REDUCTION_MEAN>(node);
+  Builder& build = node.build;
+  const Value sums = reduced(node, TENON_REDUCTION_SUM, build.as(TENON_I64, node.value()));
+  const Value count = build.integer(count_elements(node.shape()) / build.shape(sums).elements());
+  node.give(build.as(node.type(), build.binary(TENON_COMBINE_DIVIDE, sums, count)));
 }
 
-void reduce_sum_square(Node& node) { node.give(sum_of_squares(node)); }
+Value sum_of_squares(Node& node) {
+  const Value x = node.build.widened(node.value());
+  return reduced(node, TENON_REDUCTION_SUM, node.build.multiply(x, x));
+}
+
+void reduce_sum_square(Node& node) { node.give(node.build.as(node.type(), sum_of_squares(node))); }
 
 void reduce_l2(Node& node) {
-  node.give(node.build.unary(TENON_ACTIVATION_SQRT, sum_of_squares(node)));
+  node.give(
+      node.build.as(node.type(), node.build.unary(TENON_ACTIVATION_SQRT, sum_of_squares(node))));
 }
 
 template <tenon_problem_flags Flags>
@@ -67,16 +77,13 @@ void softmax(Node& node) {
   node.give(build.reshape(build.softmax(rows, 1, Flags), shape));
 }
 
-Value parameter(Node& node, size_t input) { return node.build.as(node.type(), node.value(input)); }
-
 void batch_norm(Node& node) {
   node.ignore("momentum");
   if (node.integer("training_mode", 0) || node.output_count > 1)
     unsupported("training mode is not supported");
   if (!node.integer("spatial", 1)) unsupported("statistics per position are not supported");
-  node.give(node.build.batch_norm(node.value(), parameter(node, 1), parameter(node, 2),
-                                  parameter(node, 3), parameter(node, 4),
-                                  node.real("epsilon", kDefaultEpsilon)));
+  node.give(node.build.batch_norm(node.value(), node.value(1), node.value(2), node.value(3),
+                                  node.value(4), node.real("epsilon", kDefaultEpsilon)));
 }
 
 void layer_norm(Node& node) {
@@ -120,7 +127,7 @@ Value attention_bias(Node& node, int64_t keys) {
   const Value hidden = build.real(-std::numeric_limits<float>::infinity(), node.type());
   const Value bias = node.type(3) == TENON_BOOL
                          ? build.select(node.value(3), build.real(0, node.type()), hidden)
-                         : parameter(node, 3);
+                         : build.as(node.type(), node.value(3));
   // Since opset 24, a mask that is too short hides the last keys.
   if (node.opset < 24 || node.rank(3) == 0 || node.shape(3).back() >= keys) return bias;
   Extents after(node.rank(3));
@@ -158,7 +165,7 @@ constexpr Operator kOperators[] = {
     {"ReduceL1", 2, reduce_l1},
     {"ReduceL2", 2, reduce_l2},
     {"ReduceMax", 2, reduce<TENON_REDUCTION_MAX>},
-    {"ReduceMean", 2, reduce<TENON_REDUCTION_MEAN>},
+    {"ReduceMean", 2, reduce_mean},
     {"ReduceMin", 2, reduce<TENON_REDUCTION_MIN>},
     {"ReduceProd", 2, reduce<TENON_REDUCTION_PRODUCT>},
     {"ReduceSum", 2, reduce<TENON_REDUCTION_SUM>},

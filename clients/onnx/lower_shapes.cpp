@@ -30,7 +30,8 @@ void constant_of_shape(Node& node) {
   const Extents shape = node.integers(0);
   const Symbol fill = node.constant("value").value_or(Symbol{node.build.scalar(0), TENON_F32});
   if (count_elements(shape) == 0) return node.give_empty(fill.type, shape);
-  node.give_constant(node.build.broadcast(node.build.reshape(fill.value, {}), shape));
+  const Value filled = node.build.broadcast(node.build.reshape(fill.value, {}), shape);
+  node.give(Symbol{filled, fill.type, shape, filled, fill.is_double});
 }
 
 void range(Node& node) {
@@ -97,6 +98,9 @@ std::vector<bool> mark_axes(const Extents& axes, int64_t rank) {
 
 void squeeze(Node& node) {
   const std::optional<Extents> axes = node.list("axes", 1);
+  // Runtimes differ on whether that squeezes every axis or none.
+  if (axes && axes->empty() && std::ranges::count(node.shape(), 1) != 0)
+    unsupported("an empty list of axes is not supported");
   const std::vector<bool> named = mark_axes(axes.value_or(Extents()), node.rank());
   Extents shape;
   for (int64_t axis = 0; axis < node.rank(); ++axis) {

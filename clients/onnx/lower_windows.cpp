@@ -25,6 +25,7 @@ class WindowReader {
     std::ranges::copy(read("strides", axes_, 1), window.stride);
     std::ranges::copy(read("dilations", axes_, 1), window.dilation);
     const std::vector<int32_t> pads = read("pads", 2 * axes_, 0);
+    if (!pads_by_hand()) return;
     std::copy_n(pads.begin(), axes_, window.pad_before);
     std::copy_n(pads.begin() + axes_, axes_, window.pad_after);
   }
@@ -38,12 +39,13 @@ class WindowReader {
     return values;
   }
 
-  // The filter's shape says the same as kernel_shape.
   Extents take_filter() {
     if (node_.rank(1) != node_.rank()) invalid("the filter and the input differ in rank");
-    node_.ignore("kernel_shape");
+    const Extents taps(node_.shape(1).begin() + 2, node_.shape(1).end());
+    if (node_.list("kernel_shape").value_or(taps) != taps)
+      invalid("kernel_shape is not the filter's, {}", text_of(taps));
     window.groups = narrow(node_.integer("group", 1), 1, "group");
-    return {node_.shape(1).begin() + 2, node_.shape(1).end()};
+    return taps;
   }
 
   int64_t axes() const { return axes_; }
@@ -97,6 +99,9 @@ void transposed_convolution(Node& node) {
     if (wanted || reader.pads_to_same()) {
       extents.push_back(wanted ? count_elements({wanted->end()[axis - reader.axes()]})
                                : given * window.stride[axis]);
+      // The specification, its reference and onnxruntime give three different answers.
+      if (!wanted && full < extents.back())
+        unsupported("auto_pad with a stride that is longer than the filter is not supported");
       reader.share_padding(axis, full - extents.back());
     } else {
       extents.push_back(full - window.pad_before[axis] - window.pad_after[axis]);

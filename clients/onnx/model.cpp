@@ -149,6 +149,10 @@ Model::~Model() = default;
 const DeclaredInput& Model::input(const std::string& name) const {
   const auto found = std::ranges::find(inputs_, name, &DeclaredInput::name);
   if (found != inputs_.end()) return *found;
+  for (const auto& tensor : proto_->graph().initializer()) {
+    if (tensor.name() == name)
+      unsupported("\"{}\" has its value stored in the model, and cannot be given another", name);
+  }
   std::vector<std::string_view> names;
   for (const DeclaredInput& other : inputs_) names.push_back(other.name);
   invalid("the model has no input \"{}\"; its inputs are: {}", name, fmt::join(names, ", "));

@@ -124,7 +124,10 @@ void Node::give(Value value) {
   const Shape shape = build.shape(value);
   const bool is_known = std::ranges::all_of(
       inputs_, [](const Symbol* input) { return !input || input->known == input->value; });
-  give(Symbol{value, shape.type, shape.list(), is_known ? value : 0});
+  const bool is_double =
+      shape.type == TENON_F32 &&
+      std::ranges::any_of(inputs_, [](const Symbol* input) { return input && input->is_double; });
+  give(Symbol{value, shape.type, shape.list(), is_known ? value : 0, is_double});
 }
 
 void Node::give_constant(Value value) {

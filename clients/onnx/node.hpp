@@ -19,7 +19,8 @@ struct Symbol {
   Value value = 0;
   tenon_type type = TENON_TYPE_NONE;
   Extents shape;
-  Value known = 0;  // the same as a constant, if its elements are known while loading
+  Value known = 0;         // the same as a constant, if its elements are known while loading
+  bool is_double = false;  // float64 in the model, and so rounded here
 };
 
 using Attributes = std::map<std::string, const ::onnx::AttributeProto*, std::less<>>;

@@ -114,7 +114,9 @@ Symbol TensorReader::read(Builder& builder, const TensorProto& tensor) const {
       invalid("it has {} bytes, and its shape {} needs {}", data.size(), text_of(shape), bytes);
     }
     if (is_double) data = own = narrow_doubles(data);
-    return constant_symbol(builder, type, shape, data.data());
+    Symbol symbol = constant_symbol(builder, type, shape, data.data());
+    symbol.is_double = is_double;
+    return symbol;
   } catch (const Exception& error) {
     throw Exception(error.status(),
                     fmt::format("the tensor \"{}\": {}", tensor.name(), error.what()).c_str());
