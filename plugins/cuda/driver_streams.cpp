@@ -219,7 +219,7 @@ void launch(Stream stream, Function function, const Launch& launch, const void**
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<std::byte*>(packed.data()),
                    CU_LAUNCH_PARAM_BUFFER_SIZE, &packed_bytes, CU_LAUNCH_PARAM_END};
   TENON_CU(cuLaunchKernelEx, &config, native(function), const_cast<void**>(each),
-           packed.empty() ? nullptr : extra);
+           each || packed.empty() ? nullptr : extra);
 }
 
 }  // namespace tenon::gpu::driver

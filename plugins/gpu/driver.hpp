@@ -154,7 +154,7 @@ struct Parameters {
 };
 // Nothing if the driver does not tell.
 std::optional<Parameters> parameters_of(Function function);
-// Either `each` points to every argument, or it is null and `packed` is a C struct of them.
+// `packed` is a C struct of the arguments. `each` points to every one, or is null.
 void launch(Stream stream, Function function, const Launch& launch, const void** each,
             std::span<const std::byte> packed);
 

@@ -19,7 +19,9 @@ void unload(Device& device, Library& library) {
 
 void find(Device& device, Library& library, const char* name, Kernel** out_kernel) {
   const auto current = device.enter();
-  *out_kernel = &library.find(name);
+  Kernel& kernel = library.find(name);
+  kernel.learn_parameters();
+  *out_kernel = &kernel;
 }
 
 void launch(Device& device, Stream& stream, Kernel& kernel, const tenon_launch* given) {

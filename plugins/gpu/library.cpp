@@ -16,7 +16,7 @@ void Kernel::launch(Stream& stream, const Launch& launch, const void* arguments,
           parameters_->bytes, bytes);
   boost::container::small_vector<const void*, 32> each;
   for (const size_t offset : parameters_->offsets) each.push_back(packed + offset);
-  driver::launch(stream.native, function_, launch, each.data(), {});
+  driver::launch(stream.native, function_, launch, each.data(), {packed, bytes});
 }
 
 Library::Library(const Device& device, std::span<const std::byte> image)

@@ -13,16 +13,20 @@ class Kernel {
  public:
   using Handle = tenon_plugin_kernel;
 
-  explicit Kernel(driver::Function function)
-      : function_(function), parameters_(driver::parameters_of(function)) {}
+  explicit Kernel(driver::Function function) : function_(function) {}
 
-  // `arguments` is laid out as a C struct of the parameters: simplest is one struct parameter.
-  void launch(Stream& stream, const Launch& launch, const void* arguments, size_t bytes) const;
-
+  // For a kernel whose only parameter is this struct, as Tenon's own are.
   template <class Arguments>
     requires std::is_trivially_copyable_v<Arguments>
   void launch(Stream& stream, const Launch& shape, const Arguments& arguments) const {
-    launch(stream, shape, &arguments, sizeof arguments);
+    const void* each = &arguments;
+    driver::launch(stream.native, function_, shape, &each, std::as_bytes(std::span(&arguments, 1)));
+  }
+
+  // For any other kernel, after `learn_parameters`. `arguments` is a C struct of the parameters.
+  void launch(Stream& stream, const Launch& launch, const void* arguments, size_t bytes) const;
+  void learn_parameters() {
+    std::call_once(learned_, [this] { parameters_ = driver::parameters_of(function_); });
   }
 
   // How many blocks fit on one multiprocessor at once.
@@ -32,6 +36,7 @@ class Kernel {
 
  private:
   driver::Function function_;
+  std::once_flag learned_;
   std::optional<driver::Parameters> parameters_;
 };
 

@@ -9,11 +9,10 @@
 #include "plugins/cuda/kernels/hopper.hpp"
 #include "plugins/cuda/kernels/tiling.hpp"
 #include "plugins/gpu/kernels/product.hpp"
+#include "tests/kernels/problems.hpp"
 
 namespace tenon::gpu::kernels {
 namespace {
-
-using Shape = std::vector<int64_t>;
 
 const Limits kHopper{"sm_90", 90, 132, 32, 2048, 227 * 1024};
 const Limits kTuring{"sm_75", 75, 40, 32, 1024, 64 * 1024};
@@ -154,53 +153,6 @@ TEST(KernelTilings, ExistForEveryShapeAndFitTheDevice) {
   }
 }
 
-tenon_layout laid_out(tenon_type type, const Shape& shape, bool channels_last = false) {
-  tenon_layout layout =
-      channels_last ? channels_last_layout(type, shape) : dense_layout(type, shape);
-  layout.alignment = 256;
-  return layout;
-}
-
-tenon_problem problem_of(tenon_op op, const std::vector<tenon_layout>& operands) {
-  tenon_problem problem;
-  tenon_problem_init(&problem, op);
-  std::ranges::copy(operands, problem.operands);
-  if (op == TENON_OP_REDUCE) problem.reduction = TENON_REDUCTION_MAX;
-  return problem;
-}
-
-tenon_problem convolution(tenon_type type, int64_t images, int64_t channels, int32_t groups = 1) {
-  tenon_problem problem =
-      problem_of(TENON_OP_CONVOLUTION, {laid_out(type, {images, 64, 8, 8}, true),
-                                        laid_out(type, {images, channels, 8, 8}, true),
-                                        laid_out(type, {64, channels / groups, 3, 3})});
-  problem.operands[TENON_B].flags = TENON_LAYOUT_CONSTANT;
-  problem.operands[TENON_SIDE] = problem.operands[TENON_OUT];
-  problem.activation = TENON_ACTIVATION_GELU;
-  problem.groups = groups;
-  for (int axis : {0, 1}) problem.pad_before[axis] = problem.pad_after[axis] = 1;
-  return problem;
-}
-
-// One problem for each kernel, with `count` as its slowest extent.
-std::map<std::string, tenon_problem> problem_for_each_kernel(tenon_type type, int64_t count) {
-  const tenon_layout rows = laid_out(type, {count, 40, 24});
-  const tenon_layout heads = laid_out(type, {count, 2, 37, 32});
-  return {
-      {"elements", problem_of(TENON_OP_COPY, {rows, laid_out(TENON_I64, {count, 40, 24})})},
-      {"transpose", problem_of(TENON_OP_COPY, {rows, laid_out(TENON_F32, {count, 40, 24}, true)})},
-      {"gather", problem_of(TENON_OP_GATHER, {rows, rows, laid_out(TENON_I64, {40})})},
-      {"reduce", problem_of(TENON_OP_REDUCE, {laid_out(type, {1, 1, 1}), rows})},
-      {"rows", problem_of(TENON_OP_LAYER_NORM, {rows, rows, rows})},
-      {"attention", problem_of(TENON_OP_ATTENTION, {heads, heads, heads, heads})},
-      {"flash", problem_of(TENON_OP_ATTENTION, {heads, heads, heads, heads})},
-      {"window", convolution(type, count, 64, 64)},
-      {"product", convolution(type, count, 64)},
-      {"gemm", convolution(type, count, 64)},
-      {"stem", convolution(type, count, 3)},
-  };
-}
-
 void expect_to_compile(tenon_type type, int64_t count, const Limits& limits,
                        const std::set<std::string>& absent = {}) {
   for (const auto& [kernel, problem] : problem_for_each_kernel(type, count)) {
@@ -213,6 +165,23 @@ void expect_to_compile(tenon_type type, int64_t count, const Limits& limits,
     ASSERT_EQ(plan == plans.end(), absent.contains(kernel));
     if (plan == plans.end()) continue;
     EXPECT_FALSE(compile(plan->source(), limits).empty());
+  }
+}
+
+TEST(Kernels, LayersReachEveryVariantOfTheHopperKernels) {
+  std::string sources;
+  for (const auto& [name, problem] : network_layers()) {
+    reference::validate(problem);
+    for (const Plan& plan : cuda::plan_hopper(problem, kHopper)) {
+      sources += plan.source().substr(0, plan.source().find("#define LAUNCH_BOUNDS"));
+    }
+  }
+  for (const char* variant :
+       {"SLABS (2)",    "GROUPS (2)",  "GROUPS (3)",   "TEAMS (2)",     "TEAMS (3)",
+        "SPLIT (2)",    "SPLIT (3)",   "SPLIT (4)",    "SPLIT (6)",     "SPLIT (8)",
+        "RESIDENT (1)", "PATCHED (1)", "WINDOWED (1)", "BACKWARDS (1)", "CHUNK (32)",
+        "TILE_Y (8)",   "TILE_Y (16)", "TILE (32)",    "TILE (64)",     "TILE (128)"}) {
+    EXPECT_NE(sources.find(fmt::format("#define {}", variant)), std::string::npos) << variant;
   }
 }
 
