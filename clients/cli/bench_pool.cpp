@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <tenon/cpp/memory.hpp>
 #include <tenon/cpp/placement.hpp>
@@ -50,6 +51,9 @@ double first_pass(const Options& options, const Trace& trace, PoolOnStream& allo
 }
 
 void run(const Options& options) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(options.trace, options.svg, absent))
+    throw CLI::ValidationError("--svg", "it would overwrite the trace");
   const Trace trace = read_trace(options.trace);
   const Runtime runtime;
   const Device device = find_device(runtime, options.device);

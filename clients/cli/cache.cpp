@@ -39,6 +39,13 @@ Runtime runtime_without_plugins() {
   return Runtime(options);
 }
 
+TuningCache cache_on_disk(const Runtime& runtime) {
+  const TuningCache cache(runtime);
+  if (cache.folder().empty())
+    throw std::runtime_error("there is no cache folder: set TENON_CACHE_DIR");
+  return cache;
+}
+
 // Without strides and alignments, which only --json shows.
 std::string abridged(const std::string& problem) {
   std::string text;
@@ -52,7 +59,7 @@ std::string abridged(const std::string& problem) {
 
 void list(const Options& options) {
   const Runtime runtime = runtime_without_plugins();
-  const TuningCache cache(runtime);
+  const TuningCache cache = cache_on_disk(runtime);
   const Json entries = std::move(Json::parse(cache.export_json())["entries"]);
   if (options.json) return print_json({{"folder", cache.folder()}, {"entries", entries}});
   std::map<std::string, std::vector<std::vector<std::string>>> tables;
@@ -77,7 +84,7 @@ void list(const Options& options) {
 }
 
 void export_to(const Options& options) {
-  const std::string text = TuningCache(runtime_without_plugins()).export_json();
+  const std::string text = cache_on_disk(runtime_without_plugins()).export_json();
   const File file = open(options.file, "w", stdout);
   if (std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
       std::fflush(file.get()) != 0) {
@@ -98,17 +105,14 @@ void import_from(const Options& options) {
     if (std::ferror(file.get())) fail_on("read", options.file);
   }
   const Runtime runtime;
-  const TuningCache cache(runtime);
-  if (cache.folder().empty())
-    throw std::runtime_error("there is no cache folder: set TENON_CACHE_DIR");
-  const auto [entries, absent] = cache.import_json(text);
+  const auto [entries, absent] = cache_on_disk(runtime).import_json(text);
   if (options.json) return print_json({{"imported", entries}, {"for_absent_devices", absent}});
   fmt::print("entries imported: {}, of which for devices that are not here: {}\n", entries, absent);
 }
 
 void clear(const Options& options) {
   const Runtime runtime = runtime_without_plugins();
-  const TuningCache cache(runtime);
+  const TuningCache cache = cache_on_disk(runtime);
   const uint64_t count = cache.count();
   cache.reset();
   if (options.json) return print_json({{"removed", count}});

@@ -1,9 +1,11 @@
 // `tenon run` and `tenon tune`.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <tenon/cpp/tuning.hpp>
 
 #include "clients/cli/commands.hpp"
 #include "clients/cli/npy.hpp"
@@ -58,7 +60,9 @@ template <class Parse>
 auto by_name(const char* flag, const std::vector<std::string>& arguments, const Parse& parse) {
   std::map<std::string, decltype(parse(""))> values;
   for (const std::string& argument : arguments) {
-    const size_t equals = argument.find('=');
+    // A file's own name may hold an equals sign, as lr=0.1/x.npy does.
+    const size_t equals =
+        access(argument.c_str(), F_OK) == 0 ? std::string::npos : argument.find('=');
     const std::string name =
         equals == std::string::npos ? "" : CLI::detail::trim_copy(argument.substr(0, equals));
     if (!values.emplace(name, parse(argument.substr(equals + 1))).second) {
@@ -133,6 +137,15 @@ Json describe_load(LoadedModel& model) {
           {"working_bytes", summary.working_bytes + summary.workspace_bytes}};
 }
 
+// Why what this process tuned is lost when it ends; or empty. The library carries on in silence.
+std::string cache_trouble(LoadedModel& model) {
+  if (model.manager->report(LoadedModel::kFunction).summary().tuned == 0) return "";
+  const std::string folder = TuningCache(model.runtime).folder();
+  if (folder.empty()) return "the tuning is not kept: there is no HOME; set TENON_CACHE_DIR";
+  if (access((folder + "/.").c_str(), W_OK) == 0) return "";
+  return fmt::format("the tuning is not kept: {} cannot be written; set TENON_CACHE_DIR", folder);
+}
+
 void print_load(LoadedModel& model) {
   const tenon_report_summary summary = model.manager->report(LoadedModel::kFunction).summary();
   const Device device = model.manager->device();
@@ -181,6 +194,8 @@ void run(Options& options) {
   }
   if (options.profile) report_profile(model, request.precision, options.json ? &result : nullptr);
   if (options.json) print_json(result);
+  if (const std::string trouble = cache_trouble(model); !trouble.empty())
+    fmt::print(stderr, "tenon: {}\n", trouble);
 }
 
 void tune(Options& options) {
@@ -189,6 +204,8 @@ void tune(Options& options) {
   result["problems"] = Json::array();
   report_winners(model, options.json ? &result : nullptr);
   options.json ? print_json(result) : print_load(model);
+  if (const std::string trouble = cache_trouble(model); !trouble.empty())
+    throw std::runtime_error(trouble);
 }
 
 CLI::App& add_model_command(CLI::App& app, const char* name, const char* summary,

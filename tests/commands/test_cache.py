@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from onnx import parser
 
@@ -44,3 +45,20 @@ def test_a_bad_import_names_its_cause_and_changes_nothing(tenon, exported, tmp_p
 def test_the_default_folder_is_under_the_users_cache(tenon, tmp_path):
     result = tenon("cache", "list", "--json", TENON_CACHE_DIR="", XDG_CACHE_HOME=str(tmp_path))
     assert json.loads(result.stdout) == {"folder": str(tmp_path / "tenon"), "entries": []}
+
+
+@pytest.mark.parametrize("folder", ["", "a file", "a file/below"])
+def test_tuning_that_cannot_be_kept_is_reported(tenon, tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a file").touch()
+    onnx.save(parser.parse_model(MODEL), "m.onnx")
+    for command, status in ("run", 0), ("tune", 1):
+        arguments = [command, "m.onnx", "--device", "host"]
+        result = tenon(*arguments, TENON_CACHE_DIR=folder, HOME="", XDG_CACHE_HOME="")
+        assert result.returncode == status and "the tuning is not kept" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["list", "export", "clear"])
+def test_without_a_home_the_folder_is_asked_for(tenon, command):
+    result = tenon("cache", command, TENON_CACHE_DIR="", HOME="", XDG_CACHE_HOME="")
+    assert result.returncode == 1 and "set TENON_CACHE_DIR" in result.stderr

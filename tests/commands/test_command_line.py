@@ -276,3 +276,25 @@ class TestNpy:
             np.lib.format.write_array_header_1_0(file, header)
         model = save(passthrough(), tmp_path / "m.onnx")
         assert "cut short" in tenon.fails(1, "run", model, "--input", tmp_path / "x.npy")
+
+
+def test_a_missing_or_mistyped_subcommand_lists_the_right_ones(tenon):
+    assert "devices" in tenon.fails(2)
+    assert '"rnu" is not a subcommand' in tenon.fails(2, "rnu", "model.onnx")
+    message = tenon.fails(2, "cache", "ls")
+    assert '"ls" is not a subcommand' in message and "export" in message
+
+
+def test_a_file_may_have_an_equals_sign_in_its_name(tenon, tmp_path):
+    path = tmp_path / "lr=0.1.npy"
+    np.save(path, np.ones((3, 8, 4, 4)))
+    for given in path, f"x={path}":
+        arguments = [save(block(), tmp_path / "m.onnx"), "--device", "host", "--input", given]
+        assert tenon.json("run", *arguments)["outputs"][0]["shape"] == [3, 8]
+
+
+def test_a_chart_does_not_overwrite_its_trace(tenon, tmp_path):
+    trace = tmp_path / "job.trace"
+    trace.write_text("a 1 100\n")
+    assert "overwrite" in tenon.fails(2, "bench", "pool", "--trace", trace, "--svg", trace)
+    assert trace.read_text() == "a 1 100\n"

@@ -44,12 +44,27 @@ def test_pytorch_shares_every_type_both_ways(torch, place):
 
 def test_pytorchs_other_tensors_are_converted_or_refused(torch, save_model):
     model = tenon.Model(save_model(DOUBLE), "host")
-    for x in torch.ones(2, dtype=torch.float64), torch.nn.Parameter(torch.ones(2)):
+    for x in (
+        torch.ones(2, dtype=torch.float64),
+        torch.nn.Parameter(torch.ones(2)),
+        torch.nn.Parameter(torch.ones(2).double()),
+    ):
         result = model.run(x)
         assert isinstance(result, np.ndarray) and result.tolist() == [2, 2]
     for x in torch.ones(2).to_sparse(), torch.ones(2, device="meta"):
         with pytest.raises((BufferError, RuntimeError)):
             model.run(x)
+
+
+def test_a_sign_that_pytorch_keeps_in_a_flag_is_not_lost(torch, place, save_model):
+    x = torch.tensor([3j], device=place).conj().imag
+    assert x.is_neg()
+    model = tenon.Model(save_model(DOUBLE), x.device)
+    assert torch.from_dlpack(model.run(x)).tolist() == [-6]
+    assert tenon.tensor(x, "f16", x.device).numpy().tolist() == [-3]
+    for in_place in tenon.from_dlpack, lambda out: model.run([1.0], out=out):
+        with pytest.raises(BufferError, match="resolve_neg"):
+            in_place(x)
 
 
 def test_a_model_takes_pytorchs_tensors_at_any_offset(torch, place, save_model):

@@ -92,7 +92,10 @@ Device& Device::from(nb::handle given) {
   static auto& by_name = *new std::map<std::string, Device*>;
   std::string name;
   if (!given.is_none() && !nb::try_cast(given, name)) {
-    throw nb::type_error("a device is a tenon.Device or a name, such as \"cuda:0\"");
+    if (std::string_view(Py_TYPE(given.ptr())->tp_name) != "torch.device") {
+      throw nb::type_error("a device is a tenon.Device or a name, such as \"cuda:0\"");
+    }
+    name = nb::str(given).c_str();
   }
   if (const auto known = by_name.find(name); known != by_name.end()) return *known->second;
   Device& found = of(without_gil([&] { return find_device(runtime(), name); }));

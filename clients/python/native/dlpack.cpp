@@ -91,6 +91,13 @@ const exchange::Api* exchange_api_of(nb::handle array) {
   return api;
 }
 
+// PyTorch may keep a tensor's sign in a flag, as for conj().imag, and exports it without.
+bool is_negated(nb::handle array) {
+  static const nb::handle name = PyUnicode_InternFromString("is_neg");
+  const nb::object method = nb::getattr(array.type(), name, nb::none());
+  return !method.is_none() && method(array).is(Py_True);
+}
+
 nb::tuple dlpack_device(const Tensor& tensor) {
   const Device& device = *tensor.view.device;
   if (device.dlpack_type == 0) {
@@ -142,7 +149,7 @@ nb::object to_dlpack(Tensor& tensor, nb::handle stream, nb::handle max_version,
 
 Ref<Tensor> try_quick_import(nb::handle array) {
   const exchange::Api* api = exchange_api_of(array);
-  if (!api) return {};
+  if (!api || is_negated(array)) return {};
   exchange::Managed* managed = nullptr;
   if (api->share(array.ptr(), &managed) != 0) throw nb::python_error();
   std::shared_ptr<void> owner(managed, [](exchange::Managed* done) {
@@ -163,6 +170,9 @@ Ref<Tensor> from_dlpack(nb::handle array) {
   if (!nb::hasattr(array, "__dlpack_device__")) {
     throw nb::type_error(
         fmt::format("{} is not an array with DLPack", nb::inst_name(array).c_str()).c_str());
+  }
+  if (is_negated(array)) {
+    throw nb::buffer_error("the tensor's memory holds its values negated; call resolve_neg()");
   }
   const nb::object place = array.attr("__dlpack_device__")();
   Device& device = device_of(nb::cast<int>(nb::int_(place[0])), nb::cast<int>(place[1]));

@@ -90,6 +90,8 @@ def dense(given: Any, dtype: str) -> Any:
         return _dense_tensor(given, dtype)
     if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack_device__"):
         return _dense_numpy(given, dtype)
+    if hasattr(given, "resolve_neg"):
+        given = given.detach().resolve_neg()
     if given.__dlpack_device__()[0] in _HOST_DLPACK_TYPES and "bfloat16" not in str(
         getattr(given, "dtype", "")
     ):

@@ -1,19 +1,24 @@
 """Tenon's pool and copies under PyTorch."""
 
-import ctypes
-from typing import TypeAlias
+from __future__ import annotations
 
-import torch
+import ctypes
+from typing import TYPE_CHECKING, TypeAlias
 
 import tenon
-from tenon.torch._build import allocator_library
+
+# Each function imports PyTorch, which takes seconds that the launcher would spend for nothing.
+if TYPE_CHECKING:
+    import torch
 
 __all__ = ["copy", "install", "is_installed", "pool", "sleep", "to_cpu", "to_cuda", "wake"]
 
-_Device: TypeAlias = torch.device | str | int | None
+_Device: TypeAlias = "torch.device | str | int | None"
 
 
 def is_installed() -> bool:
+    import torch
+
     return torch.version.cuda is not None and torch.cuda.get_allocator_backend() == "tenon"
 
 
@@ -22,6 +27,10 @@ def install() -> None:
 
     It starts no driver, and may be repeated. The first call for a build of PyTorch compiles.
     """
+    import torch
+
+    from tenon.torch._build import load_allocator
+
     if torch.version.cuda is None:
         raise RuntimeError(f"PyTorch {torch.__version__} was built without CUDA")
     if is_installed():
@@ -29,7 +38,7 @@ def install() -> None:
     started = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     if any(torch.cuda.memory_allocated(index) for index in range(started)):
         raise RuntimeError("call tenon.torch.install() before the first CUDA tensor is made")
-    entry = ctypes.CDLL(str(allocator_library())).tenon_torch_install
+    entry = load_allocator().tenon_torch_install
     entry.argtypes = [ctypes.c_void_p, ctypes.c_int]
     entry.restype = ctypes.c_char_p
     torch.cuda.empty_cache()
@@ -38,6 +47,8 @@ def install() -> None:
 
 
 def _index(device: _Device) -> int:
+    import torch
+
     found = torch.device("cuda" if device is None else device)
     if found.type != "cuda":
         raise ValueError(f"{found} is not a CUDA device")
@@ -56,6 +67,8 @@ def sleep(device: _Device = None, *, keep: bool = True) -> None:
 
     The contents go to the host, or are dropped if `keep` is false.
     """
+    import torch
+
     sleeper = pool(device)
     torch.cuda.synchronize(_index(device))
     torch.cuda.empty_cache()
@@ -64,6 +77,8 @@ def sleep(device: _Device = None, *, keep: bool = True) -> None:
 
 def wake(device: _Device = None) -> None:
     """Puts memory back at the same addresses, so tensors and CUDA graphs work again."""
+    import torch
+
     try:
         pool(device).wake()
     except MemoryError as error:
@@ -72,6 +87,8 @@ def wake(device: _Device = None) -> None:
 
 def _is_plain(tensor: torch.Tensor) -> bool:
     """Whether the tensor's values are just one run of bytes."""
+    import torch
+
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_conj() or tensor.is_neg():
         return False
     by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
@@ -84,6 +101,8 @@ def copy(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
     It follows the current stream's work, and has ended on return. Tensors that differ in shape,
     strides or type, or that autograd follows, are left to PyTorch.
     """
+    import torch
+
     if (
         {target.device.type, source.device.type} != {"cpu", "cuda"}
         or (torch.is_grad_enabled() and (target.requires_grad or source.requires_grad))
@@ -104,6 +123,8 @@ def copy(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
 
 def to_cuda(tensor: torch.Tensor, device: _Device = None) -> torch.Tensor:
     """As `tensor.cuda(device)`."""
+    import torch
+
     if tensor.device.type != "cpu" or not _is_plain(tensor):
         return tensor.cuda(_index(device))
     return copy(torch.empty_like(tensor, device=torch.device("cuda", _index(device))), tensor)
@@ -111,6 +132,8 @@ def to_cuda(tensor: torch.Tensor, device: _Device = None) -> torch.Tensor:
 
 def to_cpu(tensor: torch.Tensor) -> torch.Tensor:
     """As `tensor.cpu()`."""
+    import torch
+
     if not tensor.is_cuda or not _is_plain(tensor):
         return tensor.cpu()
     return copy(torch.empty_like(tensor, device="cpu"), tensor)

@@ -1,10 +1,14 @@
 """Compiles the allocator against the installed PyTorch, once for each build of either."""
 
+import contextlib
+import ctypes
 import hashlib
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,12 +19,6 @@ import tenon
 _FOLDER = Path(__file__).parent
 
 
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("TENON_CACHE_DIR"):
-        return Path(chosen) / "torch"
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon" / "torch"
-
-
 def _fingerprint() -> str:
     digest = hashlib.sha256(f"{torch.__version__} {torch.version.git_version}".encode())
     for path in sorted([*_FOLDER.glob("*pp"), *tenon.include_dir().glob("tenon/**/*.h*")]):
@@ -29,14 +27,15 @@ def _fingerprint() -> str:
 
 
 def _cuda_headers() -> list[Path]:
-    """Those that PyTorch's own wheels bring, or else a toolkit's."""
-    from torch.utils.cpp_extension import CUDA_HOME
-
+    """A toolkit's, or else those that PyTorch's own wheels bring."""
+    # torch.utils.cpp_extension looks in the same places, and starts the driver to do it.
+    nvcc = shutil.which("nvcc")
+    named = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    toolkit = named or (Path(nvcc).parents[1] if nvcc else "/usr/local/cuda")
     packages = Path(torch.__file__).parents[1]
-    toolkit = [Path(CUDA_HOME, "include")] if CUDA_HOME else []
     # The wheels lack the compiler's part of the headers, and Triton has a copy.
     return [
-        *toolkit,
+        Path(toolkit, "include"),
         *packages.glob("nvidia/cu*/include"),
         *packages.glob("triton/*/nvidia/include"),
     ]
@@ -46,8 +45,8 @@ def _run_compiler(*arguments: str | Path) -> None:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     try:
         subprocess.run([*compiler, *arguments], check=True, capture_output=True, text=True)
-    except FileNotFoundError as error:
-        raise RuntimeError(f"tenon.torch needs a C++20 compiler; set CXX: {error}") from None
+    except OSError as error:
+        raise RuntimeError(f"the allocator needs a C++20 compiler; set CXX: {error}") from None
     except subprocess.CalledProcessError as error:
         raise RuntimeError(
             f"Tenon's allocator does not compile against PyTorch {torch.__version__}:\n"
@@ -81,9 +80,25 @@ def _compile(library: Path) -> None:
         Path(scratch, library.name).replace(library)
 
 
-def allocator_library() -> Path:
-    library = _cache_folder() / f"allocator-{_fingerprint()}.so"
-    if not library.exists():
-        library.parent.mkdir(parents=True, exist_ok=True)
-        _compile(library)
-    return library
+def _is_writable(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
+
+
+def load_allocator() -> ctypes.CDLL:
+    name = f"allocator-{_fingerprint()}.so"
+    if cache := tenon.cache.folder():
+        library = cache / "torch" / name
+        if not os.path.exists(library) and _is_writable(library.parent):
+            _compile(library)
+        if os.path.exists(library):
+            return ctypes.CDLL(str(library))
+    warnings.warn(
+        f"Tenon's allocator is compiled on every start, since {cache or 'a cache folder'} "
+        "cannot be written; set TENON_CACHE_DIR",
+        stacklevel=3,
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        _compile(Path(scratch, name))
+        return ctypes.CDLL(str(Path(scratch, name)))
