@@ -23,6 +23,13 @@ constexpr Integer round_up(Integer value, std::type_identity_t<Integer> multiple
   return divide_up(value, multiple) * multiple;
 }
 
+// Four bytes of a fill with the low 1, 2 or 4 bytes of a pattern.
+constexpr uint32_t fill_word(uint32_t pattern, uint32_t pattern_bytes) {
+  return pattern_bytes == 1   ? (pattern & 0xff) * 0x01010101
+         : pattern_bytes == 2 ? (pattern & 0xffff) * 0x00010001
+                              : pattern;
+}
+
 inline tenon_address address_of(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
 }

@@ -1,5 +1,6 @@
 #include "support/error.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <new>
@@ -37,7 +38,10 @@ const char* status_name(tenon_status status) {
 }
 
 void write_text(std::span<char> field, std::string_view text) noexcept {
-  field[text.copy(field.data(), field.size() - 1)] = '\0';
+  size_t kept = std::min(text.size(), field.size() - 1);
+  // A character of UTF-8 is kept whole or not at all.
+  while (kept != 0 && kept < text.size() && (text[kept] & 0xc0) == 0x80) --kept;
+  field[text.copy(field.data(), kept)] = '\0';
 }
 
 std::string_view read_text(std::span<const char> field) noexcept {

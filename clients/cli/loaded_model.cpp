@@ -12,11 +12,12 @@
 namespace tenon::cli {
 namespace {
 
-void draw_progress(void*, uint32_t done, uint32_t total) {
+tenon_status draw_progress(void*, uint32_t done, uint32_t total) {
   constexpr uint32_t kWidth = 30;
   const uint32_t filled = kWidth * done / std::max(total, 1U);
   fmt::print(stderr, "\rtuning [{:#<{}}{:<{}}] {}/{}", "", filled, "", kWidth - filled, done,
              total);
+  return TENON_OK;
 }
 
 const onnx::DeclaredInput& named_input(const onnx::Model& model, const std::string& name) {

@@ -35,14 +35,14 @@ RULE(Devices, Texts, kAlways,
 }
 
 RULE(Devices, Limits, kAlways,
-     "The alignment is a power of two of 16 or more. Granularity and the largest reservation are "
+     "The alignment is a power of two of 256 or more. Granularity and the largest reservation are "
      "set with virtual memory and only with it, as the kernel format is with kernels.") {
   const tenon_device_info& info = device.info;
   EXPECT_GE(info.cores, 1U);
   EXPECT_GT(info.largest_allocation, 0U);
   EXPECT_LE(info.largest_allocation, info.memory_bytes);
-  demand(std::has_single_bit(info.alignment) && info.alignment >= 16, "the alignment is {}",
-         info.alignment);
+  demand(std::has_single_bit(info.alignment) && info.alignment >= TENON_MIN_ALIGNMENT,
+         "the alignment is {}", info.alignment);
   demand(device.has(kPages)
              ? std::has_single_bit(info.granularity) && info.largest_reservation >= info.granularity
              : info.granularity == 0 && info.largest_reservation == 0,

@@ -2,7 +2,7 @@ find_path(TENON_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 tenon_add_plugin(host
   device.cpp kernel_slots.cpp machine.cpp mapping.cpp memory_slots.cpp operation_slots.cpp
-  page_slots.cpp parallel.cpp queue.cpp stream.cpp stream_slots.cpp threads.cpp
+  page_slots.cpp parallel.cpp queue.cpp stream.cpp stream_slots.cpp
   ops/convolution.cpp ops/copy.cpp ops/elementwise.cpp ops/lanes.cpp ops/loop.cpp ops/matmul.cpp
   ops/normalization.cpp ops/product.cpp ops/sliding.cpp ops/staging.cpp ops/winograd.cpp
   simd/depthwise.cpp simd/instruction_set.cpp simd/product.cpp simd/row.cpp simd/window.cpp)

@@ -39,7 +39,7 @@ void Queue::wait(uint64_t ticket, bool sleeps) {
   while (!reached(ticket)) {
     if (!sleeps && try_run_until(ticket)) continue;
     const auto can_go_on = [&] { return finished_ >= ticket || (!sleeps && !claimed_); };
-    if (!sleeps && Bell::spin_until(can_go_on)) continue;
+    if (!sleeps && spin_until(kIdleSpin, can_go_on)) continue;
     waiters_.sleep_until([&] {
       // Says when to ring, so that the tasks before the ticket do not each wake this thread.
       uint64_t earliest = earliest_awaited_;

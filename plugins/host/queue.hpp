@@ -29,7 +29,7 @@ class Queue {
   void serve();
   void close();
 
-  bool is_inherited() const { return generation_ != fork_generation(); }
+  bool is_inherited() const { return made_at_.inherited(); }
   void refuse_if_inherited() const;
 
  private:
@@ -39,7 +39,7 @@ class Queue {
   bool try_run_until(uint64_t ticket);
   void run(const Task& task);
 
-  const uint32_t generation_ = fork_generation();
+  ForkMark made_at_;
   std::mutex mutex_;  // guards tasks_
   std::deque<Task> tasks_;
   std::atomic<uint64_t> pushed_ = 0;

@@ -85,11 +85,9 @@ void fill(Device&, Stream& stream, tenon_address to, uint64_t bytes, uint32_t pa
           uint32_t pattern_bytes) {
   require(pattern_bytes == 1 || pattern_bytes == 2 || pattern_bytes == 4,
           "a pattern has 1, 2 or 4 bytes, not {}", pattern_bytes);
-  if (pattern_bytes == 1) pattern = (pattern & 0xff) * 0x01010101;
-  if (pattern_bytes == 2) pattern = (pattern & 0xffff) * 0x00010001;
   submit_moving(stream, bytes, [=] {
     std::array<uint32_t, 1024> block;
-    block.fill(pattern);
+    block.fill(fill_word(pattern, pattern_bytes));
     parallel_for(
         divide_up(bytes, sizeof block), bytes / 32.0, [&](int64_t begin, int64_t end, int) {
           for (uint64_t at = begin * sizeof block; at < end * sizeof block; at += sizeof block) {

@@ -42,9 +42,7 @@ void copy(Device& device, Stream& stream, tenon_direction direction, tenon_addre
 
 void fill(Device& device, Stream& stream, tenon_address to, uint64_t bytes, uint32_t pattern,
           uint32_t pattern_bytes) {
-  const uint32_t word = pattern_bytes == 1   ? (pattern & 0xFF) * 0x01010101
-                        : pattern_bytes == 2 ? (pattern & 0xFFFF) * 0x10001
-                                             : pattern;
+  const uint32_t word = fill_word(pattern, pattern_bytes);
   const Slice target = device.memory.find(to, bytes);
   const uint64_t end = target.offset + bytes;
   const uint64_t words_start = std::min(round_up(target.offset, 4), end);

@@ -138,7 +138,7 @@ class Placing : public ::testing::Test {
   Placer make_placer(tenon_placer_flags flags) const {
     Placer made(runtime, flags);
     for (const char* operation : {"example", "stateful"}) {
-      made.add_operation(operation, operation[0] == 's' ? TENON_OPERATION_STATEFUL : 0);
+      made.add_operation(operation, operation[0] == 's' ? TENON_PLACED_OPERATION_STATEFUL : 0);
       made.add_kernel(operation, "CPU", 1);
       made.add_kernel(operation, "FakeGPU", 2);
     }
@@ -154,7 +154,7 @@ class Placing : public ::testing::Test {
 };
 
 tenon_placement_input resource(Device device) {
-  return {device.get(), 1, TENON_F32, TENON_INPUT_RESOURCE};
+  return {device.get(), 1, TENON_F32, TENON_PLACEMENT_INPUT_RESOURCE};
 }
 
 TEST_F(Placing, AResourceForcesItsDeviceInBothDirections) {

@@ -366,8 +366,9 @@ TEST_P(Managers, ReportEachStepAndEachFallback) {
   LoadOptions options;
   std::pair<uint32_t, uint32_t> progress;
   options.progress_user = &progress;
-  options.progress = [](void* user, uint32_t done, uint32_t total) {
+  options.progress = [](void* user, uint32_t done, uint32_t total) -> tenon_status {
     *static_cast<decltype(progress)*>(user) = {done, total};
+    return TENON_OK;
   };
   manager.load(example_module("f", 4096), options);
   EXPECT_EQ(progress, std::pair(2U, 2U));

@@ -115,12 +115,27 @@ TEST(Race, AListTunesEachDistinctProblemOnceAndReportsProgress) {
   std::vector<std::pair<uint32_t, uint32_t>> steps;
   TuningOptions options;
   options.progress_user = &steps;
-  options.progress = [](void* user, uint32_t done, uint32_t total) {
+  options.progress = [](void* user, uint32_t done, uint32_t total) -> tenon_status {
     static_cast<decltype(steps)*>(user)->emplace_back(done, total);
+    return TENON_OK;
   };
   EXPECT_EQ(Operation::many(process.device, {matmul(1), matmul(2), matmul(1)}, options).size(), 3U);
   EXPECT_EQ(steps, (decltype(steps){{1, 2}, {2, 2}}));
   EXPECT_EQ(process.fake.calls("operations.list"), 2U);
+}
+
+TEST(Race, ProgressCanStopAListAndWhatWasSettledIsKept) {
+  Process process;
+  TuningOptions options;
+  options.progress = [](void*, uint32_t done, uint32_t) -> tenon_status {
+    return done < 3 ? TENON_OK : TENON_CANCELLED;
+  };
+  std::vector<Problem> problems;
+  for (int rows = 1; rows <= 40; ++rows) problems.push_back(matmul(rows));
+  EXPECT_TRUE(throws([&] { Operation::many(process.device, problems, options); }, TENON_CANCELLED,
+                     "after 3 of 40"));
+  EXPECT_EQ(process.cache.count(), 3U);
+  EXPECT_EQ(Operation::many(process.device, problems).size(), 40U);
 }
 
 TEST(Race, ThreadsThatAskForTheSameProblemsTuneThemOnce) {

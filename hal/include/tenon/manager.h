@@ -48,6 +48,7 @@ typedef struct tenon_tensor_info {
 } tenon_tensor_info;
 #define TENON_TENSOR_INFO_SIZE TENON_SIZE_THROUGH(tenon_tensor_info, address)
 
+/* Fills no more than out_info->size bytes. */
 TENON_EXPORT tenon_status tenon_tensor_describe(const tenon_tensor* tensor,
                                                 tenon_tensor_info* out_info);
 
@@ -81,7 +82,7 @@ enum {
   TENON_MANAGER_INLINE = 1 << 0 /* no queue: the calling thread works, and fires callbacks */
 };
 
-#define TENON_MAX_STREAMS 64
+#define TENON_MAX_MANAGER_STREAMS 64
 
 /* Zero in a field means its default. */
 typedef struct tenon_manager_options {
@@ -186,7 +187,8 @@ TENON_EXPORT tenon_status tenon_manager_upload_static(tenon_manager* manager, co
 
 /* ---- Running --------------------------------------------------------------------------------- */
 
-/* `bindings` is the pointer that the run was given. The run keeps their tensors alive, not them. */
+/* `bindings` is the pointer that the run was given. The run keeps their tensors alive, but not the
+ * bindings themselves. */
 typedef void (*tenon_run_done)(void* user, uint64_t run_id, tenon_status status,
                                const char* message, tenon_bindings* bindings);
 
@@ -223,6 +225,7 @@ typedef struct tenon_report_summary {
 } tenon_report_summary;
 #define TENON_REPORT_SUMMARY_SIZE TENON_SIZE_THROUGH(tenon_report_summary, workspace_bytes)
 
+/* Fills no more than out_summary->size bytes. */
 TENON_EXPORT tenon_status tenon_report_summarize(const tenon_report* report,
                                                  tenon_report_summary* out_summary);
 
@@ -242,7 +245,7 @@ typedef struct tenon_step {
 } tenon_step;
 #define TENON_STEP_SIZE TENON_SIZE_THROUGH(tenon_step, bytes)
 
-/* Steps are numbered from 0, in the order that they run. */
+/* Steps are numbered from 0, in running order. Fills no more than out_step->size bytes. */
 TENON_EXPORT tenon_status tenon_report_step(const tenon_report* report, uint32_t index,
                                             tenon_step* out_step);
 

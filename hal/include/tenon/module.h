@@ -36,8 +36,9 @@ TENON_EXPORT tenon_status tenon_module_shape(const tenon_module* module, tenon_v
                                              tenon_shape* out_shape);
 
 /* The elements of a value that depends on constants alone; `bytes` is the size of its shape. Any
- * other is TENON_FAILED_PRECONDITION, as is one that takes over 2^22 operations or expands to over
- * 2^22 elements: such work is left to a device. */
+ * other is TENON_FAILED_PRECONDITION, as is one whose work is left to a device: a step of over 2^22
+ * operations, one that expands to over 2^22 elements, or one of over 64 operations after the module
+ * has spent its budget for folding, which is 2^24 and 16 more for each element of its constants. */
 TENON_EXPORT tenon_status tenon_module_evaluate(tenon_module* module, tenon_value value,
                                                 void* out_data, uint64_t bytes);
 

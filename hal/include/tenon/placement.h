@@ -50,7 +50,7 @@ TENON_EXPORT tenon_status tenon_placer_create(tenon_runtime* runtime, tenon_plac
 TENON_EXPORT void tenon_placer_destroy(tenon_placer* placer);
 
 typedef uint32_t tenon_placed_operation_flags;
-enum { TENON_OPERATION_STATEFUL = 1 << 0 };
+enum { TENON_PLACED_OPERATION_STATEFUL = 1 << 0 };
 
 /* A name that is taken is TENON_ALREADY_EXISTS. */
 TENON_EXPORT tenon_status tenon_placer_add_operation(tenon_placer* placer, const char* operation,
@@ -62,7 +62,7 @@ TENON_EXPORT tenon_status tenon_placer_add_kernel(tenon_placer* placer, const ch
                                                   const char* device_type, int32_t priority);
 
 typedef uint32_t tenon_placement_input_flags;
-enum { TENON_INPUT_RESOURCE = 1 << 0 /* state that cannot move */ };
+enum { TENON_PLACEMENT_INPUT_RESOURCE = 1 << 0 /* state that cannot move */ };
 
 typedef struct tenon_placement_input {
   tenon_device* device; /* where it lives; null is the host */

@@ -32,15 +32,19 @@ extern "C" {
 #define TENON_EXPORT __attribute__((visibility("default")))
 
 /* A struct that starts with `size` grows only at its end, and zero in a new field means the old
- * behaviour. Its size is measured to the end of its last field: use its TENON_..._SIZE. */
+ * behaviour. Its size is measured to the end of its last field: use its TENON_..._SIZE. Other
+ * structs, and the lengths of arrays, never change.
+ *
+ * A later version may add statuses, flags and enum values. In a request, one that the reader does
+ * not know is TENON_UNSUPPORTED. In an answer, an unknown flag can be ignored, and an unknown
+ * status is a failure. */
 #define TENON_SIZE_THROUGH(type, field) \
   ((uint32_t)(offsetof(type, field) + sizeof(((type*)0)->field)))
 
-/* Copies the struct `from`, of any version, over the struct `to`, whose size is already set and
+/* Copies the struct `from`, of any version, over another struct `to`, whose size is already set and
  * stays. Fields that `from` lacks become zero. Returns 0 if `from` sets a field that `to` lacks:
  * a request that does so is TENON_UNSUPPORTED, while an answer may be cut short. */
 static inline int tenon_struct_copy(void* to, const void* from) {
-  const unsigned char* source = (const unsigned char*)from;
   uint32_t to_size = 0;
   uint32_t from_size = 0;
   memcpy(&to_size, to, sizeof to_size);
@@ -49,6 +53,8 @@ static inline int tenon_struct_copy(void* to, const void* from) {
   memcpy(to, from, from_size < to_size ? from_size : to_size);
   memcpy(to, &to_size, sizeof to_size);
   for (uint32_t i = to_size; i < from_size; ++i) {
+    /* Through a volatile pointer, or GCC warns of an overrun that the sizes rule out. */
+    const unsigned char* volatile source = (const unsigned char*)from;
     if (source[i] != 0) return 0;
   }
   return 1;
@@ -67,10 +73,10 @@ enum {
   TENON_OUT_OF_ADDRESSES = 6,
   TENON_FAILED_PRECONDITION = 7, /* the object is in the wrong state for the call */
   TENON_QUEUE_FULL = 8,
-  TENON_CANCELLED = 9,
-  TENON_ABORTED = 10,
+  TENON_CANCELLED = 9,    /* a stop ended the request or the call early */
+  TENON_ABORTED = 10,     /* stored data is of a version that cannot be read */
   TENON_UNAVAILABLE = 11, /* a driver, library or file cannot be used */
-  TENON_DEVICE_LOST = 12,
+  TENON_DEVICE_LOST = 12, /* queued work has failed; what was made can still be released */
   TENON_INTERNAL = 13
 };
 
@@ -114,13 +120,15 @@ enum {
   TENON_KERNEL_FORMAT_SPIRV = 4
 };
 
+#define TENON_MIN_ALIGNMENT 256
+
 typedef struct tenon_device_info {
   uint32_t size;
   uint32_t cores; /* multiprocessors; on a CPU, the threads that operations use */
   tenon_features features;
   uint64_t memory_bytes;
   uint64_t largest_allocation;
-  uint64_t alignment;           /* of every allocation: a power of two, 16 or more */
+  uint64_t alignment;           /* of allocations: a power of two, TENON_MIN_ALIGNMENT or more */
   uint64_t granularity;         /* of virtual memory: a power of two, or 0 without it */
   uint64_t largest_reservation; /* 0 without virtual memory */
   uint8_t uuid[16];             /* the same for one card through any plugin; zeros if unknown */
@@ -488,8 +496,8 @@ enum {
   TENON_PROBLEM_LOGARITHM = 1 << 2
 };
 
-/* Plain data with no padding. Attributes that the operation does not use keep the values that
- * tenon_problem_init gives them. */
+/* Plain data with no padding within its size. Attributes that the operation does not use keep the
+ * values that tenon_problem_init gives them. */
 typedef struct tenon_problem {
   uint32_t size;
   tenon_op op;
@@ -547,7 +555,7 @@ typedef struct tenon_candidate {
 } tenon_candidate;
 #define TENON_CANDIDATE_SIZE TENON_SIZE_THROUGH(tenon_candidate, id)
 
-/* Returns 0 to end the listing. */
+/* The candidate is borrowed for the call. Returns 0 to end the listing. */
 typedef uint32_t (*tenon_candidate_sink)(void* user, const tenon_candidate* candidate);
 
 typedef struct tenon_operation_info {
@@ -717,7 +725,7 @@ typedef struct tenon_services {
   uint32_t size;
   uint16_t abi_major;
   uint16_t abi_minor;
-  void (*log)(tenon_log_level level, const char* message);
+  void (*log)(tenon_log_level level, const char* message); /* from any thread */
 } tenon_services;
 #define TENON_SERVICES_SIZE TENON_SIZE_THROUGH(tenon_services, log)
 

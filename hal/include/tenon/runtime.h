@@ -16,10 +16,11 @@ typedef struct tenon_device tenon_device;
 /* The library's release, as "0.1.0". */
 TENON_EXPORT const char* tenon_version(void);
 
-/* Why this thread's latest failed call failed. Valid until another of its calls fails. */
+/* Why this thread's latest failed call failed; never null. Valid until another of its calls fails.
+ * The wording may change between releases. */
 TENON_EXPORT const char* tenon_last_error(void);
 
-/* As "invalid argument". */
+/* As "invalid argument"; never null, and valid for as long as the process. */
 TENON_EXPORT const char* tenon_status_name(tenon_status status);
 
 typedef uint32_t tenon_runtime_flags;

@@ -8,6 +8,9 @@
  *   from its TENON_..._SIZE, also where the call fills the rest.
  * - What a `create` function gives, its `destroy` function takes back; destroying null does
  *   nothing. An object keeps alive what it depends on, so any order of destruction is safe.
+ * - A callback borrows its pointers for the call, and returns: it neither throws nor jumps out.
+ * - A forked child can use the CPU, through new streams and managers, and can destroy what it
+ *   inherited. An accelerator that its parent had opened is TENON_FAILED_PRECONDITION.
  *
  * The plain data that runtimes and plugins share (statuses, device information, problems, the rules
  * for structs that grow) is in plugin.h.

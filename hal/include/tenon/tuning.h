@@ -18,8 +18,9 @@ enum {
 };
 
 /* `done` of `total` distinct problems are settled. It is called on the thread that asked for
- * tuning, and must not tune. */
-typedef void (*tenon_tuning_progress)(void* user, uint32_t done, uint32_t total);
+ * tuning, and must not tune. Any result but TENON_OK ends the call with TENON_CANCELLED, once the
+ * compiling in progress has ended; what is settled stays in the cache. */
+typedef tenon_status (*tenon_tuning_progress)(void* user, uint32_t done, uint32_t total);
 
 /* Zero or null in a field means its default. */
 typedef struct tenon_tuning_options {
@@ -73,7 +74,7 @@ typedef struct tenon_cache_entry {
 #define TENON_CACHE_ENTRY_SIZE TENON_SIZE_THROUGH(tenon_cache_entry, fallback)
 
 /* Receives a result in one or more pieces, on the calling thread. */
-typedef void (*tenon_bytes_sink)(void* user, const void* bytes, uint64_t count);
+typedef void (*tenon_bytes_sink)(void* user, const void* data, uint64_t bytes);
 
 /* The folder, which the runtime owns; empty if nothing is kept on disk. */
 TENON_EXPORT tenon_status tenon_cache_folder(tenon_runtime* runtime, const char** out_path);
@@ -105,8 +106,8 @@ TENON_EXPORT tenon_status tenon_cache_export(tenon_runtime* runtime, tenon_bytes
  * stays. It counts the export's entries, and those of them that are for devices that are not
  * present, which are kept too; for that it starts every plugin's driver. A version that this build
  * cannot read is TENON_ABORTED, and bytes that do not parse are TENON_INVALID_ARGUMENT. */
-TENON_EXPORT tenon_status tenon_cache_import(tenon_runtime* runtime, const void* bytes,
-                                             uint64_t count, uint64_t* out_entries,
+TENON_EXPORT tenon_status tenon_cache_import(tenon_runtime* runtime, const void* data,
+                                             uint64_t bytes, uint64_t* out_entries,
                                              uint64_t* out_for_absent_devices);
 
 #ifdef __cplusplus

@@ -16,9 +16,9 @@ Placer::Decision by_inputs(tenon_placer* placer, const char* operation,
   std::vector<Placer::Input> inputs;
   for (const tenon_placement_input& input :
        std::span(count ? &need(given, "inputs") : given, count)) {
-    require_known_flags(input.flags, TENON_INPUT_RESOURCE, "input");
+    require_known_flags(input.flags, TENON_PLACEMENT_INPUT_RESOURCE, "input");
     inputs.push_back({input.device ? &unwrap(input.device) : nullptr, input.elements, input.type,
-                      input.flags == TENON_INPUT_RESOURCE});
+                      input.flags == TENON_PLACEMENT_INPUT_RESOURCE});
   }
   return need(placer, "placer").placer.by_inputs(need_text(operation, "operation"), inputs);
 }
@@ -80,7 +80,7 @@ void tenon_placer_destroy(tenon_placer* placer) { destroy(placer); }
 tenon_status tenon_placer_add_operation(tenon_placer* placer, const char* operation,
                                         tenon_placed_operation_flags flags) {
   return guarded([&] {
-    require_known_flags(flags, TENON_OPERATION_STATEFUL, "operation");
+    require_known_flags(flags, TENON_PLACED_OPERATION_STATEFUL, "operation");
     need(placer, "placer").placer.add_operation(need_text(operation, "operation"), flags != 0);
   });
 }

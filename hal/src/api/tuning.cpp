@@ -89,15 +89,15 @@ tenon_status tenon_cache_export(tenon_runtime* runtime, tenon_bytes_sink sink, v
   });
 }
 
-tenon_status tenon_cache_import(tenon_runtime* runtime, const void* bytes, uint64_t count,
+tenon_status tenon_cache_import(tenon_runtime* runtime, const void* data, uint64_t bytes,
                                 uint64_t* out_entries, uint64_t* out_for_absent_devices) {
   return guarded([&] {
     uint64_t& total = need(out_entries, "out_entries");
     uint64_t& absent = need(out_for_absent_devices, "out_for_absent_devices");
-    require(count <= TENON_MAX_IMPORT_BYTES, "an import of {} bytes is above the limit of {}",
-            count, TENON_MAX_IMPORT_BYTES);
+    require(bytes <= TENON_MAX_IMPORT_BYTES, "an import of {} bytes is above the limit of {}",
+            bytes, TENON_MAX_IMPORT_BYTES);
     std::vector<Entry> entries =
-        decode_export({need_text(static_cast<const char*>(bytes), "bytes"), count});
+        decode_export({need_text(static_cast<const char*>(data), "data"), bytes});
     std::set<std::pair<std::string, std::string>> present;
     for (const Device* device : unwrap(runtime).devices()) {
       if (device->is_identified())

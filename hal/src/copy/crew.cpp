@@ -1,26 +1,13 @@
 #include "hal/src/copy/crew.hpp"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <climits>
 
 #include "hal/src/copy/sizes.hpp"
-#include "hal/src/device/spin.hpp"
 #include "support/cores.hpp"
 #include "support/thread.hpp"
+#include "support/waiting.hpp"
 
 namespace tenon {
-namespace {
-
-// std::atomic cannot wake a chosen number of threads.
-void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
-
-}  // namespace
 
 Crew::Offer::Offer(Crew& crew, Job& job) : crew_(crew) {
   for (Board& board : crew.boards_) {
@@ -70,7 +57,7 @@ Crew::~Crew() {
   }
   stopping_ = true;
   ++calls_;
-  futex(calls_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  wake_sleepers(calls_);
   for (std::thread& thread : *threads_) thread.join();
 }
 
@@ -79,7 +66,7 @@ void Crew::wake(int64_t wanted) {
   const int64_t missing = std::min<int64_t>(wanted - looking_, sleeping_);
   if (missing <= 0) return;
   ++calls_;
-  futex(calls_, FUTEX_WAKE_PRIVATE, std::min<int64_t>(missing, staging::kWakeFan));
+  wake_sleepers(calls_, std::min<int64_t>(missing, staging::kWakeFan));
 }
 
 Crew::Board* Crew::take_seat() {
@@ -109,7 +96,7 @@ void Crew::serve() {
       }
     } else {
       ++sleeping_;
-      futex(calls_, FUTEX_WAIT_PRIVATE, calls);
+      sleep_while_equal(calls_, calls);
       --sleeping_;
     }
     slept = !board;

@@ -9,9 +9,7 @@ namespace {
 
 void fill_by_uploads(Device& device, tenon_address to, uint64_t bytes, uint32_t pattern,
                      uint32_t pattern_bytes) {
-  const uint32_t word = pattern_bytes == 1   ? (pattern & 0xff) * 0x01010101
-                        : pattern_bytes == 2 ? (pattern & 0xffff) * 0x00010001
-                                             : pattern;
+  const uint32_t word = fill_word(pattern, pattern_bytes);
   const uint64_t step = std::min(bytes, 256 * kKiB);
   const std::vector<uint32_t> block(divide_up(step, sizeof word), word);
   for (uint64_t done = 0; done < bytes; done += step) {

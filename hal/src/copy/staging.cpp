@@ -7,7 +7,7 @@
 #include "hal/src/copy/crew.hpp"
 #include "hal/src/copy/move_bytes.hpp"
 #include "hal/src/copy/ring.hpp"
-#include "hal/src/device/spin.hpp"
+#include "support/waiting.hpp"
 
 namespace tenon {
 namespace {

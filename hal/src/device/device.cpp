@@ -21,8 +21,9 @@ void terminate_texts(Fields&... fields) {
 // The rest of the core divides by these numbers and parses this type.
 void check_info(const tenon_device_info& info, const std::string& name) {
   require(is_word(info.type), "{}: its type \"{}\" is not a word", name, info.type);
-  require(std::has_single_bit(info.alignment), "{}: its alignment {} is not a power of two", name,
-          info.alignment);
+  require(std::has_single_bit(info.alignment) && info.alignment >= TENON_MIN_ALIGNMENT,
+          "{}: its alignment {} is not a power of two of {} or more", name, info.alignment,
+          TENON_MIN_ALIGNMENT);
   require(!(info.features & TENON_FEATURE_VIRTUAL_MEMORY) || std::has_single_bit(info.granularity),
           "{}: its granularity {} is not a power of two", name, info.granularity);
 }

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "hal/src/device/fork.hpp"
 #include "hal/src/device/services.hpp"
 #include "hal/src/device/tracked.hpp"
 #include "loader/plugin_table.hpp"
 #include "support/error.hpp"
+#include "support/fork.hpp"
 
 namespace tenon {
 

@@ -4,10 +4,10 @@
 #include <list>
 #include <utility>
 
-#include "hal/src/device/spin.hpp"
 #include "hal/src/device/stream.hpp"
 #include "loader/log.hpp"
 #include "support/thread.hpp"
+#include "support/waiting.hpp"
 
 namespace tenon {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <thread>
 
-#include "hal/src/device/fork.hpp"
 #include "support/error.hpp"
+#include "support/fork.hpp"
 
 namespace tenon {
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "hal/src/device/fork.hpp"
+#include "support/fork.hpp"
 
 namespace tenon {
 

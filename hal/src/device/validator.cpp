@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <mutex>
 
-#include "hal/src/device/fork.hpp"
+#include "support/fork.hpp"
 
 namespace tenon {
 namespace {

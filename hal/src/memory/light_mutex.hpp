@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "hal/src/device/spin.hpp"
+#include "support/waiting.hpp"
 
 namespace tenon {
 

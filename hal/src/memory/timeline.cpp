@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "hal/src/device/quietly.hpp"
-#include "hal/src/device/spin.hpp"
+#include "support/waiting.hpp"
 
 namespace tenon {
 

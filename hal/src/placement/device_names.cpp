@@ -86,6 +86,7 @@ std::vector<Device*> match_devices(Runtime& runtime, const DevicePattern& patter
 Device& find_device(Runtime& runtime, std::string_view name) {
   const std::vector<Device*> matches = match_devices(runtime, read_device_name(runtime, name));
   if (matches.empty()) {
+    if (name.empty()) fail(TENON_NOT_FOUND, "{}", describe_devices(runtime));
     fail(TENON_NOT_FOUND, "no device matches \"{}\"; {}", name, describe_devices(runtime));
   }
   return *matches.front();

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <tenon/plugin.h>
+
 #include <cstddef>
 #include <cstdint>
 
 namespace tenon::program {
 
-// Of every buffer that a function uses, where the device's own alignment allows.
-inline constexpr uint64_t kAlignment = 256;
+// Of every buffer that a function uses.
+inline constexpr uint64_t kAlignment = TENON_MIN_ALIGNMENT;
 
 // Zeroed host memory. A large block takes no pages until it is written.
 class HostBytes {

@@ -107,7 +107,7 @@ class LoadedFunction::Run {
                tensor.host_bytes() == tensor.bytes()) {
       address = address_of(tensor.host_data());
     }
-    return address % std::min(kAlignment, device_.info().alignment) == 0 ? address : 0;
+    return address % kAlignment == 0 ? address : 0;
   }
 
   Tensor::Location static_location(const Port& input) const {

@@ -11,8 +11,8 @@ constexpr uint32_t kDefaultStreams = 4;
 constexpr uint32_t kDefaultQueueCapacity = 1024;
 
 uint32_t lanes_for(const Device& device, const tenon_manager_options& options) {
-  require(options.streams <= TENON_MAX_STREAMS, "{} streams are above the limit of {}",
-          options.streams, TENON_MAX_STREAMS);
+  require(options.streams <= TENON_MAX_MANAGER_STREAMS, "{} streams are above the limit of {}",
+          options.streams, TENON_MAX_MANAGER_STREAMS);
   if (options.streams) return options.streams;
   return device.is_cpu() || !device.has(TENON_FEATURE_STREAMS) ? 1 : kDefaultStreams;
 }

@@ -143,9 +143,8 @@ tenon_problem problem_of(const Plan& plan, const Step& step) {
   tenon_problem problem = problem_of(step.attributes, step.operands);
   problem.math = plan.math;
   problem.flags |= plan.flags;
-  const uint64_t base = std::min(kAlignment, plan.devices[step.side]->info().alignment);
   for_each_operand(step, [&](tenon_operand operand, const View& view) {
-    const uint64_t bits = view.offset_bytes() | base;
+    const uint64_t bits = view.offset_bytes() | kAlignment;
     problem.operands[operand].alignment = bits & -bits;
   });
   return problem;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "hal/src/device/spin.hpp"
 #include "support/thread.hpp"
+#include "support/waiting.hpp"
 
 namespace tenon::program {
 namespace {

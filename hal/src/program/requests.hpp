@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "hal/src/device/fork.hpp"
 #include "support/error.hpp"
+#include "support/fork.hpp"
 
 namespace tenon::program {
 

@@ -12,7 +12,11 @@ TuningOptions read_tuning_options(const tenon_tuning_options* given) {
   require_known_effort(read.effort);
   TuningOptions options{.effort = read.effort};
   if (read.workspace_limit != 0) options.workspace_limit = read.workspace_limit;
-  if (read.progress) options.progress = std::bind_front(read.progress, read.progress_user);
+  if (!read.progress) return options;
+  options.progress = [read](uint32_t done, uint32_t total) {
+    if (read.progress(read.progress_user, done, total) == TENON_OK) return;
+    fail(TENON_CANCELLED, "tuning was stopped after {} of {} problems", done, total);
+  };
   return options;
 }
 

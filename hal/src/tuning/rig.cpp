@@ -42,7 +42,7 @@ Rig::~Rig() { stream_.link()->drain(); }
 bool Rig::mount(const TestData& data, std::span<const PreparedOperation* const> operations) {
   stream_.synchronize();
   data_ = &data;
-  const uint64_t boundary = std::max(kAlignment, device_.info().alignment);
+  const uint64_t boundary = device_.info().alignment;
   Floor floor(boundary);
   const auto place = [&](tenon_operand operand) {
     const tenon_layout& layout = data.problem().operands[operand];

@@ -54,6 +54,19 @@ class Tuning {
       : device_(device), options_(options), cache_(device.runtime().service<Cache>()) {}
 
   void settle(std::deque<Job>& jobs) {
+    try {
+      settle_each(jobs);
+    } catch (...) {
+      workers_.stop();
+      for (const Job& job : jobs) {
+        if (job.choice && job.search) store(job);
+      }
+      throw;
+    }
+  }
+
+ private:
+  void settle_each(std::deque<Job>& jobs) {
     total_ = jobs.size();
     while (done_ < total_) {
       for (Job& job : jobs) {
@@ -67,7 +80,6 @@ class Tuning {
     }
   }
 
- private:
   void start(Job& job) {
     job.claim.reset();
     job.key = job.subject.key();

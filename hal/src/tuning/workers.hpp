@@ -15,8 +15,10 @@ class Workers {
  public:
   using Task = std::function<void()>;
 
-  // Drops the tasks that have not started.
-  ~Workers();
+  ~Workers() { stop(); }
+
+  // Waits for the tasks that have started, and drops the rest.
+  void stop();
 
   void post(Task task);
 

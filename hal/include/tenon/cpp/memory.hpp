@@ -104,11 +104,9 @@ class Buffer {
   Buffer() = default;
   Buffer(Device device, uint64_t bytes, StreamRef stream = nullptr)
       : pool_(Pool::default_of(device)), address_(pool_.allocate(bytes, stream)), bytes_(bytes) {}
-  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer(Buffer&& other) noexcept { swap(other); }
   Buffer& operator=(Buffer&& other) noexcept {
-    std::swap(pool_, other.pool_);
-    std::swap(address_, other.address_);
-    std::swap(bytes_, other.bytes_);
+    Buffer(std::move(other)).swap(*this);
     return *this;
   }
   ~Buffer() {
@@ -120,6 +118,12 @@ class Buffer {
   void record_use(StreamRef stream) { pool_.record_use(address_, stream); }
 
  private:
+  void swap(Buffer& other) noexcept {
+    std::swap(pool_, other.pool_);
+    std::swap(address_, other.address_);
+    std::swap(bytes_, other.bytes_);
+  }
+
   Pool pool_;
   tenon_address address_ = 0;
   uint64_t bytes_ = 0;

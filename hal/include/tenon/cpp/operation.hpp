@@ -18,7 +18,7 @@ struct Layout : tenon_layout {
     }
     type = element;
     rank = static_cast<uint32_t>(extents.size());
-    alignment = 256;
+    alignment = TENON_MIN_ALIGNMENT;
     uint64_t stride = 1;
     for (uint32_t axis = rank; axis-- > 0;) {
       shape[axis] = extents[axis];

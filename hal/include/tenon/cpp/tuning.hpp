@@ -72,10 +72,10 @@ class TuningCache {
 
  private:
   struct Collector {
-    static void append(void* user, const void* bytes, uint64_t count) noexcept {
+    static void append(void* user, const void* data, uint64_t bytes) noexcept {
       Collector& self = *static_cast<Collector*>(user);
       try {
-        self.text.append(static_cast<const char*>(bytes), count);
+        self.text.append(static_cast<const char*>(data), bytes);
       } catch (...) {
         self.failure = std::current_exception();
       }

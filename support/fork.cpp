@@ -1,4 +1,4 @@
-#include "hal/src/device/fork.hpp"
+#include "support/fork.hpp"
 
 #include <pthread.h>
 
