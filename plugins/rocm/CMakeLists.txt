@@ -15,10 +15,11 @@ target_compile_definitions(tenon_hip_headers INTERFACE
   __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__)
 
 add_library(tenon_rocm_driver STATIC
-  api.cpp driver_compiler.cpp driver_devices.cpp driver_memory.cpp driver_paging.cpp
-  driver_streams.cpp probe.cpp)
+  api.cpp code_object.cpp driver_compiler.cpp driver_devices.cpp driver_events.cpp
+  driver_kernels.cpp driver_memory.cpp driver_paging.cpp driver_streams.cpp probe.cpp)
 target_compile_definitions(tenon_rocm_driver PRIVATE TENON_ROCM_LIBRARY_DIR="${rocm}/lib")
-target_link_libraries(tenon_rocm_driver PUBLIC tenon_gpu tenon_hip_headers)
+target_link_libraries(tenon_rocm_driver
+  PUBLIC tenon_gpu tenon_hip_headers PRIVATE nlohmann_json::nlohmann_json)
 
 # A test in tests/rocm compiles the suite's kernel for the card that is present.
 tenon_add_plugin(rocm plugin.cpp

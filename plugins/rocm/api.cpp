@@ -49,6 +49,13 @@ tenon_status status_of(hipError_t result) {
   }
 }
 
+// After a fault HIP 7 fails every call, with a code that may as well stand for a bad argument.
+bool fails_every_call() {
+  int device = 0;
+  const hipError_t result = TENON_HIP_TRY(hipGetDevice, &device);
+  return result != hipSuccess && result != hipErrorNoDevice && result != hipErrorInvalidDevice;
+}
+
 // Never destroyed, since slots are called after `main` has returned.
 const plugin::VendorLibrary& open_library(const char* name) {
   return *new plugin::VendorLibrary(fmt::format("lib{}.so.{}", name, HIP_VERSION_MAJOR),
@@ -69,13 +76,27 @@ const plugin::VendorLibrary& compiler_library() {
 }
 
 int runtime_version() {
-  int version = 0;
-  TENON_HIP(hipRuntimeGetVersion, &version);
-  return version;
+  static const int loaded = [] {
+    int version = 0;
+    TENON_HIP(hipRuntimeGetVersion, &version);
+    return version;
+  }();
+  return loaded;
 }
 
 std::string version_text(int version) {
   return fmt::format("{}.{}.{}", version / 10'000'000, version / 100'000 % 100, version % 100'000);
+}
+
+bool is_memory_of(hipMemoryType type, const void* pointer) {
+  hipPointerAttribute_t attributes{};
+  // HIP 5 refuses a pointer that it does not know.
+  if (TENON_HIP_TRY(hipPointerGetAttributes, &attributes, pointer) != hipSuccess) return false;
+#if HIP_VERSION_MAJOR >= 6
+  return attributes.type == type;
+#else
+  return attributes.memoryType == type && !attributes.isManaged;
+#endif
 }
 
 void forget_last_error() { static_cast<void>(TENON_HIP_ENTRY(hipGetLastError)()); }
@@ -83,8 +104,10 @@ void forget_last_error() { static_cast<void>(TENON_HIP_ENTRY(hipGetLastError)())
 void throw_runtime_error(hipError_t result, const char* call) {
   const std::string_view name = TENON_HIP_ENTRY(hipGetErrorName)(result);
   const std::string_view meaning = TENON_HIP_ENTRY(hipGetErrorString)(result);
-  if (meaning == name) fail(status_of(result), "{}: {}", call, name);
-  fail(status_of(result), "{}: {} ({})", call, meaning, name);
+  const tenon_status status =
+      fails_every_call() ? tenon_status{TENON_DEVICE_LOST} : status_of(result);
+  if (meaning == name) fail(status, "{}: {}", call, name);
+  fail(status, "{}: {} ({})", call, meaning, name);
 }
 
 }  // namespace tenon::rocm

@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "plugins/gpu/driver.hpp"
 #include "plugins/gpu/entry.hpp"
 
 namespace tenon::rocm {
@@ -17,10 +18,22 @@ const plugin::VendorLibrary& compiler_library();
 
 // As HIP_VERSION, of the library that is loaded.
 int runtime_version();
+inline bool is_older_than(int major, int minor) {
+  return runtime_version() < major * 10'000'000 + minor * 100'000;
+}
 // As "6.3.42131".
 std::string version_text(int version);
 // The same, or "none".
 std::string compiler_version();
+
+// Handle 1 is hipStreamLegacy, which many calls before HIP 6.4 take for a pointer. Null is the same
+// stream.
+inline hipStream_t native(gpu::driver::Stream stream) {
+  return reinterpret_cast<uintptr_t>(stream) == 1 ? nullptr : reinterpret_cast<hipStream_t>(stream);
+}
+
+// Whether HIP knows the byte as memory of this type, other than managed memory.
+bool is_memory_of(hipMemoryType type, const void* pointer);
 
 // HIP keeps a thread's last error, where the program's next hipGetLastError would find ours.
 void forget_last_error();

@@ -1,6 +1,8 @@
 // The compiler of plugins/gpu/driver.hpp, over hipRTC.
 #include <hip/hiprtc.h>
 
+#include <mutex>
+
 #include "plugins/gpu/driver.hpp"
 #include "plugins/rocm/api.hpp"
 #include "support/error.hpp"
@@ -73,6 +75,9 @@ Image driver::compile(const std::string& source, std::string_view architecture,
   const std::string target = fmt::format("--gpu-architecture={}", architecture);
   std::vector<const char*> options{target.c_str(), "-std=c++17"};
   for (const std::string& option : more) options.push_back(option.c_str());
+  // The compiler has global state, which hipRTC 5.2 does not guard as later releases do.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   return rocm::Program(source).compile(std::move(options));
 }
 

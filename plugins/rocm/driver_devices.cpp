@@ -38,6 +38,13 @@ std::string architecture_of(const hipDeviceProp_t& properties) {
   return std::string(target.substr(0, target.find(':')));
 }
 
+// As Vulkan gives it for an AMD card. HIP's own is a serial number, and "XX" on cards without one.
+std::array<uint32_t, 4> uuid_of(const hipDeviceProp_t& properties, std::string_view pci_address) {
+  return {static_cast<uint32_t>(properties.pciDomainID), static_cast<uint32_t>(properties.pciBusID),
+          static_cast<uint32_t>(properties.pciDeviceID),
+          static_cast<uint32_t>(pci_address.back() - '0')};
+}
+
 }  // namespace
 
 const char* const kVisibleDevices = "HIP_VISIBLE_DEVICES";
@@ -58,6 +65,12 @@ uint32_t start() {
          rocm::version_text(rocm::runtime_version()), kKernelDriver, cause);
   }
   if (counted != hipErrorNoDevice) rocm::check(counted, "hipGetDeviceCount");
+  // HIP obeys these too.
+  for (const char* name : {"ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) {
+    if (const char* visible = std::getenv(name)) {
+      fail(TENON_UNAVAILABLE, "HIP found no device ({} is \"{}\")", name, visible);
+    }
+  }
   return 0;
 }
 
@@ -82,17 +95,17 @@ tenon_device_info describe(uint32_t ordinal) {
   const rocm::Paging paging = rocm::paging_of(ordinal);
   tenon_device_info info{};
   info.features = paging.features;
+  // HIP 5.2 runs a launch at once on a stream that records. 5.7 is the first known to be sound.
+  if (!rocm::is_older_than(5, 7)) info.features |= TENON_FEATURE_GRAPHS;
   info.cores = properties.multiProcessorCount;
   info.memory_bytes = properties.totalGlobalMem;
   info.alignment = kAllocationAlignment;
   info.granularity = paging.granularity;
   info.largest_reservation = paging.features != 0 ? kLargestReservation : 0;
   info.kernel_format = TENON_KERNEL_FORMAT_HSACO;
-  hipUUID uuid{};
-  TENON_HIP(hipDeviceGetUuid, &uuid, static_cast<hipDevice_t>(ordinal));
-  std::memcpy(info.uuid, uuid.bytes, sizeof info.uuid);
   TENON_HIP(hipDeviceGetPCIBusId, info.pci_address, sizeof info.pci_address - 1,
             static_cast<int>(ordinal));
+  std::memcpy(info.uuid, uuid_of(properties, info.pci_address).data(), sizeof info.uuid);
   const std::string architecture = architecture_of(properties);
   const std::string_view name = read_text(properties.name);
   // The name comes from a list that lacks some cards.
@@ -116,8 +129,8 @@ uint64_t native_handle(Context context) { return device_of(context); }
 void make_current(Context context) { TENON_HIP(hipSetDevice, device_of(context)); }
 
 bool belongs_to(Stream stream, Context context) {
-  return is_implicit(stream) || TENON_HIP_ENTRY(hipGetStreamDeviceId)(
-                                    reinterpret_cast<hipStream_t>(stream)) == device_of(context);
+  return is_implicit(stream) ||
+         TENON_HIP_ENTRY(hipGetStreamDeviceId)(rocm::native(stream)) == device_of(context);
 }
 
 bool can_reach(uint32_t ordinal, uint32_t peer) {

@@ -2,6 +2,7 @@
 #include "plugins/gpu/driver.hpp"
 #include "plugins/rocm/api.hpp"
 #include "support/bytes.hpp"
+#include "support/error.hpp"
 
 namespace tenon::gpu::driver {
 
@@ -21,20 +22,15 @@ uint64_t available_bytes() {
 }
 
 void pin(void* pointer, uint64_t bytes) {
+  // HIP 6 would accept it, and `unpin` would then take the first owner's registration away.
+  if (is_pinned(pointer) || is_pinned(static_cast<std::byte*>(pointer) + bytes - 1)) {
+    fail(TENON_ALREADY_EXISTS, "the memory is pinned already");
+  }
   TENON_HIP(hipHostRegister, pointer, bytes, hipHostRegisterPortable);
 }
 
 void unpin(void* pointer) { TENON_HIP_QUIETLY(hipHostUnregister, pointer); }
 
-bool is_pinned(const void* pointer) {
-  hipPointerAttribute_t attributes{};
-  // HIP 5 refuses a pointer that it does not know.
-  if (TENON_HIP_TRY(hipPointerGetAttributes, &attributes, pointer) != hipSuccess) return false;
-#if HIP_VERSION_MAJOR >= 6
-  return attributes.type == hipMemoryTypeHost;
-#else
-  return attributes.memoryType == hipMemoryTypeHost && !attributes.isManaged;
-#endif
-}
+bool is_pinned(const void* pointer) { return rocm::is_memory_of(hipMemoryTypeHost, pointer); }
 
 }  // namespace tenon::gpu::driver

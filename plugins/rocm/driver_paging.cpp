@@ -35,10 +35,14 @@ struct Probed {
   bool exports = true;
 };
 
-// The size of the pieces of each mapped page, since HIP 6 unmaps only one at a time.
+// The mapped pages, since some of HIP's calls take only one piece at a time.
 struct Mapped {
+  struct Sizes {
+    uint64_t whole;
+    uint64_t piece;
+  };
   std::mutex mutex;
-  std::map<tenon_address, uint64_t> piece_bytes;
+  std::map<tenon_address, Sizes> pages;
 };
 
 Mapped& mapped() {
@@ -61,6 +65,8 @@ hipMemAllocationProp page_properties(uint32_t ordinal, bool exportable) {
 
 // 0 if the device has no virtual memory.
 uint64_t stated_granularity(uint32_t ordinal) {
+  // Until then the calls report success and do nothing.
+  if (rocm::is_older_than(6, 1)) return 0;
 #if HIP_VERSION_MAJOR >= 6
   int supported = 0;
   TENON_HIP_QUIETLY(hipDeviceGetAttribute, &supported,
@@ -128,10 +134,14 @@ void map(tenon_address address, uint64_t bytes, Page page) {
   try {
     for (const Handle piece : page->pieces) {
       TENON_HIP(hipMemMap, pointer_at(address + done), piece_bytes, 0, piece, 0);
+      // HIP 6 reports success whatever happened, and then crashes when asked to unmap.
+      if (!rocm::is_memory_of(hipMemoryTypeDevice, pointer_at(address + done))) {
+        fail(TENON_OUT_OF_MEMORY, "hipMemMap mapped nothing at {:#x}", address + done);
+      }
       done += piece_bytes;
     }
     const std::lock_guard lock(mapped().mutex);
-    mapped().piece_bytes[address] = piece_bytes;
+    mapped().pages[address] = {bytes, piece_bytes};
   } catch (...) {
     unmap_pieces(address, done, piece_bytes);
     throw;
@@ -140,11 +150,11 @@ void map(tenon_address address, uint64_t bytes, Page page) {
 
 void unmap(tenon_address address, uint64_t bytes) {
   std::unique_lock lock(mapped().mutex);
-  const auto mapping = mapped().piece_bytes.extract(address);
+  const auto mapping = mapped().pages.extract(address);
   lock.unlock();
   // HIP 6 would crash.
   require(!mapping.empty(), "no page is mapped at {:#x}", address);
-  unmap_pieces(address, bytes, mapping.mapped());
+  unmap_pieces(address, bytes, mapping.mapped().piece);
 }
 
 void set_access(tenon_address address, uint64_t bytes, uint32_t user_ordinal) {
@@ -164,7 +174,7 @@ int export_page(Page page) {
 Page import_page(int fd) {
   // Until HIP 7.1 the call takes the descriptor's address, and from then on its value.
   void* descriptor = &fd;
-  if (rocm::runtime_version() >= 70'100'000) descriptor = pointer_at(fd);
+  if (!rocm::is_older_than(7, 1)) descriptor = pointer_at(fd);
   Handle whole{};
   TENON_HIP(hipMemImportFromShareableHandle, &whole, descriptor,
             hipMemHandleTypePosixFileDescriptor);
@@ -181,6 +191,16 @@ Paging paging_of(uint32_t ordinal) {
   auto& probed = gpu::lasting<gpu::driver::Probed>(ordinal);
   std::call_once(probed.once, [&] { gpu::driver::probe(ordinal, probed); });
   return probed.paging;
+}
+
+uint64_t bytes_left_in_mapping(tenon_address address) {
+  auto& [mutex, pages] = gpu::driver::mapped();
+  const std::lock_guard lock(mutex);
+  const auto after = pages.upper_bound(address);
+  if (after == pages.begin()) return UINT64_MAX;
+  const auto& [start, sizes] = *std::prev(after);
+  const uint64_t offset = address - start;
+  return offset < sizes.whole ? sizes.piece - offset % sizes.piece : UINT64_MAX;
 }
 
 }  // namespace tenon::rocm

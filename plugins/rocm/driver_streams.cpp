@@ -1,18 +1,17 @@
-// Streams, graphs and kernels of plugins/gpu/driver.hpp.
+// Streams, copies and graphs of plugins/gpu/driver.hpp.
+#include <algorithm>
+
 #include "plugins/gpu/driver.hpp"
 #include "plugins/rocm/api.hpp"
+#include "plugins/rocm/paging.hpp"
 #include "support/bytes.hpp"
-#include "support/error.hpp"
 
 namespace tenon::gpu::driver {
 namespace {
 
-hipStream_t native(Stream stream) { return reinterpret_cast<hipStream_t>(stream); }
-hipEvent_t native(Event event) { return reinterpret_cast<hipEvent_t>(event); }
+using rocm::native;
 hipGraph_t native(Graph graph) { return reinterpret_cast<hipGraph_t>(graph); }
 hipGraphExec_t native(Replayable graph) { return reinterpret_cast<hipGraphExec_t>(graph); }
-hipModule_t native(Module module) { return reinterpret_cast<hipModule_t>(module); }
-hipFunction_t native(Function function) { return reinterpret_cast<hipFunction_t>(function); }
 
 hipMemcpyKind kind_of(tenon_direction direction) {
   if (direction == TENON_TO_DEVICE) return hipMemcpyHostToDevice;
@@ -25,12 +24,36 @@ hipPitchedPtr pitched(const tenon_pitched& side) {
   return {pointer_at(side.address), side.row_pitch, 0, side.plane_pitch / side.row_pitch};
 }
 
-// HIP 6 reports a block past the kernel's launch bounds as it would a fault.
-void require_launch_bounds(Function function, uint64_t threads) {
-  int most = 0;
-  TENON_HIP(hipFuncGetAttribute, &most, HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, native(function));
-  require(threads <= static_cast<uint64_t>(most),
-          "the kernel takes at most {} threads in a block, and got {}", most, threads);
+bool leaves_its_mapping(const tenon_pitched& side, const tenon_copy_box& box) {
+  return (box.planes - 1) * side.plane_pitch + (box.rows - 1) * side.row_pitch + box.row_bytes >
+         rocm::bytes_left_in_mapping(side.address);
+}
+
+// Says whether HIP took it. Not hipDrvMemcpy3DAsync, which in HIP 6 runs at once on a stream that
+// records.
+bool copy_whole_box(Stream stream, tenon_direction direction, const tenon_copy_box& box) {
+  // A stream that records takes such a box without a word, and its replay then fails.
+  if (leaves_its_mapping(box.to, box) || leaves_its_mapping(box.from, box)) return false;
+  const hipMemcpy3DParms whole{.srcPtr = pitched(box.from),
+                               .dstPtr = pitched(box.to),
+                               .extent = {box.row_bytes, box.rows, box.planes},
+                               .kind = kind_of(direction)};
+  const hipError_t result = TENON_HIP_TRY(hipMemcpy3DAsync, &whole, native(stream));
+  if (result == hipErrorInvalidValue) return false;  // as for another library's pages
+  rocm::check(result, "hipMemcpy3DAsync");
+  return true;
+}
+
+void fill_at_once(hipStream_t stream, void* to, uint64_t count, uint32_t pattern,
+                  uint32_t pattern_bytes) {
+  switch (pattern_bytes) {
+    case 1:
+      return TENON_HIP(hipMemsetD8Async, to, pattern & 0xFF, count, stream);
+    case 2:
+      return TENON_HIP(hipMemsetD16Async, to, pattern & 0xFFFF, count, stream);
+    default:
+      return TENON_HIP(hipMemsetD32Async, to, static_cast<int>(pattern), count, stream);
+  }
 }
 
 }  // namespace
@@ -46,75 +69,52 @@ void destroy_stream(Stream stream) { TENON_HIP_QUIETLY(hipStreamDestroy, native(
 // Null, hipStreamLegacy (which early headers lack) and hipStreamPerThread are 0, 1 and 2.
 bool is_implicit(Stream stream) { return address_of(stream) <= address_of(hipStreamPerThread); }
 
-void synchronize(Stream stream) { TENON_HIP(hipStreamSynchronize, native(stream)); }
+void synchronize(Stream stream) {
+  TENON_HIP(hipStreamSynchronize, native(stream));
+  // In HIP 7 a fault ends the wait with success, and only the next call tells.
+  int device = 0;
+  TENON_HIP(hipGetDevice, &device);
+}
 
 void copy(Stream stream, tenon_direction direction, tenon_address to, tenon_address from,
           uint64_t bytes) {
   TENON_HIP(hipMemcpyAsync, pointer_at(to), pointer_at(from), bytes, kind_of(direction),
             native(stream));
+  // With HSA_XNACK=1, early releases read a pageable source only when the stream gets there.
+  if (direction == TENON_TO_DEVICE && rocm::is_older_than(5, 7) && !is_pinned(pointer_at(from))) {
+    synchronize(stream);
+  }
 }
 
-// Not hipDrvMemcpy3DAsync, which in HIP 6 runs at once on a stream that records.
+// HIP refuses a box that spans several mappings, but takes a plain copy that does.
 void copy_box(Stream stream, tenon_direction direction, const tenon_copy_box& box) {
-  const hipMemcpy3DParms whole{.srcPtr = pitched(box.from),
-                               .dstPtr = pitched(box.to),
-                               .extent = {box.row_bytes, box.rows, box.planes},
-                               .kind = kind_of(direction)};
-  const hipError_t result = TENON_HIP_TRY(hipMemcpy3DAsync, &whole, native(stream));
-  if (result != hipErrorInvalidValue) return rocm::check(result, "hipMemcpy3DAsync");
-  // HIP refuses a box that spans several mapped pages, but takes a plain copy that does.
-  for (uint64_t index = 0; index < box.planes * box.rows; ++index) {
-    const auto row_of = [&](const tenon_pitched& side) {
-      return side.address + index / box.rows * side.plane_pitch + index % box.rows * side.row_pitch;
-    };
-    copy(stream, direction, row_of(box.to), row_of(box.from), box.row_bytes);
+  if (box.planes * box.rows == 1) {
+    return copy(stream, direction, box.to.address, box.from.address, box.row_bytes);
   }
+  if (copy_whole_box(stream, direction, box)) return;
+  const auto extent = box.planes > 1 ? &tenon_copy_box::planes : &tenon_copy_box::rows;
+  const auto pitch = box.planes > 1 ? &tenon_pitched::plane_pitch : &tenon_pitched::row_pitch;
+  tenon_copy_box first = box;
+  tenon_copy_box second = box;
+  first.*extent /= 2;
+  second.*extent -= first.*extent;
+  second.to.address += first.*extent * box.to.*pitch;
+  second.from.address += first.*extent * box.from.*pitch;
+  copy_box(stream, direction, first);
+  copy_box(stream, direction, second);
 }
 
 void fill(Stream stream, tenon_address to, uint64_t count, uint32_t pattern,
           uint32_t pattern_bytes) {
-  void* const start = pointer_at(to);
-  switch (pattern_bytes) {
-    case 1:
-      return TENON_HIP(hipMemsetD8Async, start, pattern & 0xFF, count, native(stream));
-    case 2:
-      return TENON_HIP(hipMemsetD16Async, start, pattern & 0xFFFF, count, native(stream));
-    default:
-      return TENON_HIP(hipMemsetD32Async, start, static_cast<int>(pattern), count, native(stream));
+  const bool one_mapping_at_a_time = rocm::is_older_than(6, 3);
+  while (count > 0) {
+    const uint64_t part = one_mapping_at_a_time
+                              ? std::min(count, rocm::bytes_left_in_mapping(to) / pattern_bytes)
+                              : count;
+    fill_at_once(native(stream), pointer_at(to), part, pattern, pattern_bytes);
+    to += part * pattern_bytes;
+    count -= part;
   }
-}
-
-Event create_event(tenon_event_flags flags) {
-  unsigned options = hipEventDefault;
-  if (!(flags & TENON_EVENT_TIMING)) options |= hipEventDisableTiming;
-  if (flags & TENON_EVENT_SLEEPING) options |= hipEventBlockingSync;
-  hipEvent_t event = nullptr;
-  TENON_HIP(hipEventCreateWithFlags, &event, options);
-  return reinterpret_cast<Event>(event);
-}
-
-void destroy_event(Event event) { TENON_HIP_QUIETLY(hipEventDestroy, native(event)); }
-
-void record(Stream stream, Event event) {
-  TENON_HIP(hipEventRecord, native(event), native(stream));
-}
-
-void follow(Stream stream, Event event) {
-  TENON_HIP(hipStreamWaitEvent, native(stream), native(event), 0);
-}
-
-bool is_complete(Event event) {
-  const hipError_t result = TENON_HIP_TRY(hipEventQuery, native(event));
-  if (result != hipErrorNotReady) rocm::check(result, "hipEventQuery");
-  return result == hipSuccess;
-}
-
-void wait(Event event) { TENON_HIP(hipEventSynchronize, native(event)); }
-
-float elapsed_milliseconds(Event start, Event stop) {
-  float milliseconds = 0;
-  TENON_HIP(hipEventElapsedTime, &milliseconds, native(start), native(stop));
-  return milliseconds;
 }
 
 const int kRelaxedCapture = hipStreamCaptureModeRelaxed;
@@ -125,13 +125,20 @@ void begin_capture(Stream stream) {
 
 Graph end_capture(Stream stream) {
   hipGraph_t graph = nullptr;
-  TENON_HIP(hipStreamEndCapture, native(stream), &graph);
+  const hipError_t result = TENON_HIP_TRY(hipStreamEndCapture, native(stream), &graph);
+  // Before HIP 7.14 such a stream refuses all work, until another recording has ended well.
+  if (result == hipErrorStreamCaptureInvalidated) {
+    begin_capture(stream);
+    TENON_HIP(hipStreamEndCapture, native(stream), &graph);
+    TENON_HIP_QUIETLY(hipGraphDestroy, graph);
+  }
+  rocm::check(result, "hipStreamEndCapture");
   return reinterpret_cast<Graph>(graph);
 }
 
 bool is_capturing(Stream stream) {
   // The null stream never records, and asking it is an error while a blocking stream does.
-  if (is_implicit(stream) && native(stream) != hipStreamPerThread) return false;
+  if (native(stream) == nullptr) return false;
   hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
   TENON_HIP(hipStreamIsCapturing, native(stream), &status);
   return status != hipStreamCaptureStatusNone;
@@ -156,56 +163,5 @@ void replay(Stream stream, Replayable graph) {
 }
 
 void destroy_replayable(Replayable graph) { TENON_HIP_QUIETLY(hipGraphExecDestroy, native(graph)); }
-
-Module load_module(const void* image) {
-  hipModule_t module = nullptr;
-  TENON_HIP(hipModuleLoadData, &module, image);
-  return reinterpret_cast<Module>(module);
-}
-
-void unload_module(Module module) { TENON_HIP_QUIETLY(hipModuleUnload, native(module)); }
-
-Function find_function(Module module, const char* name) {
-  hipFunction_t function = nullptr;
-  rocm::check(TENON_HIP_TRY(hipModuleGetFunction, &function, native(module), name),
-              fmt::format("hipModuleGetFunction of \"{}\"", name).c_str());
-  return reinterpret_cast<Function>(function);
-}
-
-// Every kernel may use all of it.
-void allow_shared_bytes(Function, uint32_t) {}
-
-uint32_t resident_blocks(Function function, uint32_t threads, uint32_t shared_bytes) {
-  int blocks = 0;
-  TENON_HIP(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, native(function),
-            static_cast<int>(threads), shared_bytes);
-  return blocks;
-}
-
-// So arguments always come packed.
-std::optional<Parameters> parameters_of(Function) { return std::nullopt; }
-
-void launch(Stream stream, Function function, const Launch& launch, const void**,
-            std::span<const std::byte> packed) {
-  const auto& blocks = launch.blocks;
-  const auto& threads = launch.threads;
-  for (size_t axis = 0; axis < blocks.size(); ++axis) {
-    // A stream that records would let this wrap.
-    require(uint64_t{blocks[axis]} * threads[axis] <= UINT32_MAX,
-            "{} blocks of {} threads pass HIP's limit of 2^32 - 1 threads along an axis",
-            blocks[axis], threads[axis]);
-  }
-  size_t bytes = packed.size();
-  void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, const_cast<std::byte*>(packed.data()),
-                   HIP_LAUNCH_PARAM_BUFFER_SIZE, &bytes, HIP_LAUNCH_PARAM_END};
-  const hipError_t result =
-      TENON_HIP_TRY(hipModuleLaunchKernel, native(function), blocks[0], blocks[1], blocks[2],
-                    threads[0], threads[1], threads[2], launch.shared_bytes, native(stream),
-                    nullptr, packed.empty() ? nullptr : extra);
-  if (result == hipErrorLaunchFailure) {
-    require_launch_bounds(function, uint64_t{threads[0]} * threads[1] * threads[2]);
-  }
-  rocm::check(result, "hipModuleLaunchKernel");
-}
 
 }  // namespace tenon::gpu::driver

@@ -12,6 +12,9 @@ target_compile_definitions(rocm_test PRIVATE
   TENON_CLANG="${TENON_CLANG}" TENON_ROCM_PLUGIN="$<TARGET_FILE:tenon_rocm>")
 add_dependencies(rocm_test tenon_rocm tenon_host)
 
+tenon_add_test(rocm_driver driver_test.cpp)
+target_link_libraries(rocm_driver_test PRIVATE tenon_rocm_driver)
+
 tenon_add_test(rocm_probe probe_test.cpp ${PROJECT_SOURCE_DIR}/plugins/rocm/probe.cpp)
 target_link_libraries(rocm_probe_test PRIVATE tenon_plugin_common)
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <set>
 #include <sstream>
 
@@ -12,8 +13,10 @@
 #include "plugins/gpu/image_bounds.hpp"
 #include "plugins/gpu/kernels/plan.hpp"
 #include "plugins/rocm/api.hpp"
+#include "plugins/rocm/code_object.hpp"
 #include "support/error.hpp"
 #include "tests/conformance/command.hpp"
+#include "tests/rocm/bundle.hpp"
 #include "tests/support/devices.hpp"
 
 namespace tenon::rocm {
@@ -97,6 +100,7 @@ TEST_P(RocmKernels, Compile) {
     if (with_hiprtc) {
       const gpu::Image image = gpu::kernels::compile(text, limits);
       EXPECT_TRUE(gpu::is_whole_image(image));
+      EXPECT_EQ(parameter_bytes_in(image.data())["tenon_run"], sizeof(gpu::kernels::Arguments));
       code.assign(reinterpret_cast<const char*>(image.data()), image.size());
     } else {
       code = compile_with_clang(text);
@@ -109,6 +113,51 @@ TEST_P(RocmKernels, Compile) {
 TEST(RocmCompiler, GivesItsLog) {
   EXPECT_THAT([] { gpu::driver::compile("no_such_type x;", "gfx90a"); },
               ::testing::ThrowsMessage<Error>(::testing::HasSubstr("no_such_type")));
+}
+
+// Its second kernel has hidden parameters too.
+gpu::Image compile_sample() {
+  return gpu::driver::compile(R"(
+    extern "C" __global__ void none() {}
+    extern "C" __global__ void some(char a, long* out, short b) { *out = a + b + gridDim.x; })",
+                              "gfx90a");
+}
+
+TEST(RocmCompiler, RunsOnManyThreads) {
+  const std::map<std::string, size_t> expected{{"none", 0}, {"some", 18}};
+  std::array<std::future<gpu::Image>, 4> images;
+  for (auto& image : images) image = std::async(std::launch::async, compile_sample);
+  for (auto& image : images) EXPECT_EQ(parameter_bytes_in(image.get().data()), expected);
+}
+
+TEST(RocmImages, OnlyCodeForTheProcessorReachesHip) {
+  const gpu::Image code = compile_sample();
+  EXPECT_THAT(code_objects_for("gfx90a", code.data()), ::testing::ElementsAre(code.data()));
+  const gpu::Image bundle = bundle_of(
+      {{"gfx9-generic", code}, {"gfx908", {}}, {"gfx90a:sramecc+:xnack-", code}, {"gfx90c", {}}});
+  const auto found = code_objects_for("gfx90a", bundle.data());
+  ASSERT_EQ(found.size(), 2U);
+  EXPECT_GT(found[0], found[1]) << "the generic one comes last";
+  EXPECT_TRUE(std::equal(code.begin(), code.end(), found[0]));
+
+  const auto image_of = [](std::string_view text) {
+    const auto bytes = std::as_bytes(std::span(text));
+    return gpu::Image(bytes.begin(), bytes.end());
+  };
+  gpu::Image narrow = code;
+  narrow[4] = std::byte{1};
+  const std::pair<gpu::Image, const char*> refused[] = {
+      {bundle_of({{"gfx908", code}, {"gfx1030", code}}), "for gfx90a, only for gfx908, gfx1030"},
+      {bundle_of({{"gfx90a", {code.begin(), code.end() - 1}}}), "damaged"},
+      {image_of("CCOB and more"), "--offload-compress"},
+      {image_of("four\2, where an ELF file has its class"), "neither"},
+      {narrow, "neither"}};
+  for (auto [image, cause] : refused) {
+    image.emplace_back();
+    const std::byte* start = image.data();
+    EXPECT_THAT([&] { code_objects_for("gfx90a", start); },
+                ::testing::ThrowsMessage<Error>(::testing::HasSubstr(cause)));
+  }
 }
 
 TEST(RocmPlugin, SaysWhyItHasNoDevices) {

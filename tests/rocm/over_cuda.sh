@@ -2,22 +2,22 @@
 # over_cuda.sh BUILD: tests the rocm plugin on an NVIDIA GPU. The status is 77 if there is none.
 set -euo pipefail
 build=$(realpath "$1")
+here=$(dirname "$0")
 export LD_LIBRARY_PATH=$build/hip_on_cuda${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} TENON_PLUGINS=rocm
-image=$build/hip_on_cuda/test_kernel.cubin
-root=$(dirname "$0")/../..
-"$build/bin/rocm_compile_kernel" "$root/conformance/kernels/test_kernel.hip" "$image"
-"$build/bin/rocm_compile_kernel" "$root/examples/custom_kernel/scale.cu" "$build/kernels/scale.hsaco"
+[[ $("$build/bin/tenon" devices) == *rocm:0* ]] || exit 77
+"$here/certify.sh" "$build"
 
-conform() {
-  "$build/bin/tenon-conformance" "$build/lib/tenon/libtenon_rocm.so" --kernel-image "$image" \
-    --jobs "$(nproc)" "$@"
+# as_release VERSION RULES [TOPIC]: repeats what that release of HIP does differently.
+as_release() {
+  echo "As HIP $1:"
+  export HIP_ON_CUDA_RELEASE=$1
+  "$build/bin/rocm_driver_test" --gtest_brief=1
+  "$build/bin/tenon-conformance" "$build/lib/tenon/libtenon_rocm.so" --jobs "$(nproc)" \
+    --kernel-image "$build/test_kernel.hsaco" --filter "$2"
+  [[ -z ${3-} ]] || "$build/bin/$3_test" --gtest_filter='*/rocm' --gtest_brief=1
 }
 
-conform
-for topic in memory copy tuning program; do
-  "$build/bin/${topic}_test" --gtest_filter='*/rocm' --gtest_brief=1
-done
-
-export HIP_ON_CUDA_EQUAL_PAGES=1
-conform --filter 'VirtualMemory.*'
-"$build/bin/memory_test" --gtest_filter='*/rocm' --gtest_brief=1
+as_release 5.2 'Kernels.*' program
+as_release 6.2 'VirtualMemory.*'
+as_release 7.0 'VirtualMemory.*' memory
+as_release 7.1 'Sharing.*'

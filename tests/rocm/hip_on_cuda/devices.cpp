@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <atomic>
 #include <cctype>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -12,6 +15,7 @@ namespace {
 
 thread_local int device_of_thread = 0;
 thread_local hipError_t last_error = hipSuccess;
+std::atomic<bool> faulted = false;
 
 std::vector<CUcontext> retain_contexts() try {
   TENON_CU(cuInit, 0);
@@ -34,6 +38,22 @@ const std::vector<CUcontext>& contexts() {
 bool is_device(int device) { return device >= 0 && device < std::ssize(contexts()); }
 
 }  // namespace
+
+int release() {
+  static const int chosen = [] {
+    const char* text = std::getenv("HIP_ON_CUDA_RELEASE");
+    char* dot = nullptr;
+    const auto major = static_cast<int>(std::strtol(text ? text : "6.4", &dot, 10));
+    if (*dot != '.') crash("HIP_ON_CUDA_RELEASE is not like 6.4");
+    return release(major, static_cast<int>(std::strtol(dot + 1, nullptr, 10)));
+  }();
+  return chosen;
+}
+
+void crash(const char* cause) {
+  std::fprintf(stderr, "HIP would not survive this: %s\n", cause);
+  std::abort();
+}
 
 int current_device() { return device_of_thread; }
 
@@ -59,6 +79,10 @@ hipError_t answer(CUresult result) {
   if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY) {
     return static_cast<hipError_t>(result);
   }
+  // In HIP 7 the call that meets a fault succeeds, and all later ones fail with a vague code.
+  if (result == CUDA_ERROR_ILLEGAL_ADDRESS && release() >= release(7, 0)) {
+    return faulted.exchange(true) ? refuse(hipErrorUnknown) : hipSuccess;
+  }
   const bool fault = result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result < CUDA_ERROR_LAUNCH_FAILED;
   return refuse(fault ? hipErrorLaunchFailure : static_cast<hipError_t>(result));
 }
@@ -78,7 +102,7 @@ const char* hipGetErrorName(hipError_t hip_error) {
 const char* hipGetErrorString(hipError_t hipError) { return hipGetErrorName(hipError); }
 
 hipError_t hipRuntimeGetVersion(int* runtimeVersion) {
-  *runtimeVersion = HIP_VERSION;
+  *runtimeVersion = release();
   return hipSuccess;
 }
 
@@ -88,6 +112,7 @@ hipError_t hipGetDeviceCount(int* count) {
 }
 
 hipError_t hipGetDevice(int* deviceId) {
+  if (faulted) return refuse(hipErrorUnknown);
   *deviceId = device_of_thread;
   return contexts().empty() ? refuse(hipErrorNoDevice) : hipSuccess;
 }
@@ -110,6 +135,9 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* prop, int deviceId) {
   prop->maxThreadsPerMultiProcessor =
       attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, deviceId);
   prop->l2CacheSize = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, deviceId);
+  prop->pciDomainID = attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, deviceId);
+  prop->pciBusID = attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, deviceId);
+  prop->pciDeviceID = attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, deviceId);
   prop->sharedMemPerBlock = kSharedBytes;
   prop->memPitch = kPitchLimit;
   return FORWARD(cuDeviceTotalMem, &prop->totalGlobalMem, deviceId);
@@ -122,10 +150,6 @@ hipError_t hipDeviceGetAttribute(int* pi, hipDeviceAttribute_t attr, int deviceI
                  deviceId);
 }
 #endif
-
-hipError_t hipDeviceGetUuid(hipUUID* uuid, hipDevice_t device) {
-  return FORWARD(cuDeviceGetUuid, as<CUuuid*>(uuid), device);
-}
 
 hipError_t hipDeviceGetPCIBusId(char* pciBusId, int len, int device) {
   const hipError_t result = FORWARD(cuDeviceGetPCIBusId, pciBusId, len, device);
@@ -145,6 +169,6 @@ hipError_t hipDeviceEnablePeerAccess(int peerDeviceId, unsigned flags) {
 
 int hipGetStreamDeviceId(hipStream_t stream) {
   CUcontext owner = nullptr;
-  if (FORWARD(cuStreamGetCtx, as<CUstream>(stream), &owner) != hipSuccess) return -1;
+  if (FORWARD(cuStreamGetCtx, cu(stream), &owner) != hipSuccess) return -1;
   return static_cast<int>(std::ranges::find(contexts(), owner) - contexts().begin());
 }

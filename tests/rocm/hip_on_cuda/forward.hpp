@@ -1,5 +1,5 @@
 // The part of HIP that the rocm plugin calls, over the CUDA driver and NVRTC, for tests only. Where
-// HIP allows less than CUDA, it refuses what HIP refuses, with HIP's code.
+// HIP allows less than CUDA, it fails as HIP does: with HIP's code, silently, or by a crash.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
@@ -14,6 +14,17 @@ inline constexpr char kArchitecture[] = "gfx1100";
 inline constexpr unsigned kSharedBytes = 64 << 10;
 inline constexpr unsigned kThreadsPerBlock = 1024;
 inline constexpr size_t kPitchLimit = INT32_MAX;
+
+// As HIP_VERSION, of the release whose behaviour it takes: HIP_ON_CUDA_RELEASE, or else 6.4.
+int release();
+constexpr int release(int major, int minor) { return major * 10'000'000 + minor * 100'000; }
+
+// Where HIP crashes, hangs or computes something else.
+[[noreturn]] void crash(const char* cause);
+
+// It crashes on hipStreamLegacy, as HIP 6.3 does.
+CUstream cu(hipStream_t stream);
+bool records(hipStream_t stream);
 
 int current_device();
 int attribute(CUdevice_attribute which, int device = current_device());

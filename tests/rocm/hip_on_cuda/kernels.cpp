@@ -136,8 +136,7 @@ hiprtcResult hiprtcGetCode(hiprtcProgram prog, char* code) {
 }
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
-  // HIP has nothing like PTX.
-  if (std::memcmp(image, ELFMAG, SELFMAG) != 0) return refuse(hipErrorInvalidImage);
+  if (std::memcmp(image, ELFMAG, SELFMAG) != 0) crash("an image of another format or target");
   return FORWARD(cuModuleLoadData, as<CUmodule*>(module), image);
 }
 
@@ -149,7 +148,6 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
   const hipError_t found =
       FORWARD(cuModuleGetFunction, as<CUfunction*>(function), as<CUmodule>(module), kname);
   if (found != hipSuccess) return found;
-  // From here on CUDA refuses a launch that passes HIP's limit.
   return FORWARD(cuFuncSetAttribute, as<CUfunction>(*function),
                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                  kSharedBytes - function_attribute(*function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES));
@@ -173,12 +171,17 @@ hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned gridDimX, unsigned gr
                                  void** kernelParams, void** extra) {
   const Entered in_context;
   if (in_context.result() != CUDA_SUCCESS) return answer(in_context.result());
-  const uint64_t threads = uint64_t{blockDimX} * blockDimY * blockDimZ;
+  const unsigned threads = blockDimX * blockDimY * blockDimZ;
+  if (threads != 1.0 * blockDimX * blockDimY * blockDimZ) crash("the size of a block wraps");
+  if (release() < release(5, 3) && records(stream)) crash("a launch is not recorded");
   // HIP 5.2 documents kernelParams as not implemented.
-  if (kernelParams || threads > kThreadsPerBlock) return refuse();
+  if (kernelParams || threads > kThreadsPerBlock || sharedMemBytes > kSharedBytes) return refuse();
   if (uint64_t{gridDimX} * blockDimX > UINT32_MAX) return refuse(hipErrorInvalidConfiguration);
   if (static_cast<int>(threads) > function_attribute(f, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)) {
     return refuse(hipErrorLaunchFailure);
+  }
+  if (sharedMemBytes + function_attribute(f, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) > kSharedBytes) {
+    return hipSuccess;  // it is dropped on its way to the device
   }
   if (extra && (extra[0] != HIP_LAUNCH_PARAM_BUFFER_POINTER ||
                 extra[2] != HIP_LAUNCH_PARAM_BUFFER_SIZE || extra[4] != HIP_LAUNCH_PARAM_END)) {
@@ -186,11 +189,12 @@ hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned gridDimX, unsigned gr
   }
   const auto parameters = cuda_driver::parameters_of(function_of(f));
   if (!parameters) return refuse(hipErrorInsufficientDriver);
+  // HIP would read on. The plugin cannot know, since a cubin lacks AMD's metadata.
   if (parameters->bytes > (extra ? *static_cast<size_t*>(extra[3]) : 0)) return refuse();
   std::vector<void*> each;
   for (const size_t offset : parameters->offsets) {
     each.push_back(static_cast<char*>(extra[1]) + offset);
   }
   return FORWARD(cuLaunchKernel, as<CUfunction>(f), gridDimX, gridDimY, gridDimZ, blockDimX,
-                 blockDimY, blockDimZ, sharedMemBytes, as<CUstream>(stream), each.data(), nullptr);
+                 blockDimY, blockDimZ, sharedMemBytes, cu(stream), each.data(), nullptr);
 }

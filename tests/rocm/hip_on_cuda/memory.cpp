@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -27,10 +26,10 @@ CUmemAllocationProp translated(const hipMemAllocationProp& prop) {
           {CU_MEM_LOCATION_TYPE_DEVICE, prop.location.id}};
 }
 
-// HIP 7.0 refuses access where a reservation holds pages of several sizes. HIP_ON_CUDA_EQUAL_PAGES
-// asks for that, and here for the whole process.
+// HIP 7.0 refuses access where a reservation holds pages of several sizes. Here the whole process
+// counts.
 bool has_refused_sizes() {
-  static const bool equal_pages = std::getenv("HIP_ON_CUDA_EQUAL_PAGES") != nullptr;
+  const bool equal_pages = release() == release(7, 0);
   const std::lock_guard lock(mappings.mutex);
   return equal_pages && std::ranges::any_of(mappings.bytes, [](const auto& mapping) {
            return mapping.second != mappings.bytes.begin()->second;
@@ -57,12 +56,17 @@ hipError_t hipFree(void* ptr) { return FORWARD(cuMemFree, address(ptr)); }
 hipError_t hipMemGetInfo(size_t* free, size_t* total) { return FORWARD(cuMemGetInfo, free, total); }
 
 hipError_t hipHostRegister(void* hostPtr, size_t sizeBytes, unsigned flags) {
-  return FORWARD(cuMemHostRegister, hostPtr, sizeBytes, flags);
+  const hipError_t result = FORWARD(cuMemHostRegister, hostPtr, sizeBytes, flags);
+  return result == hipErrorHostMemoryAlreadyRegistered ? hipSuccess : result;
 }
 
 hipError_t hipHostUnregister(void* hostPtr) { return FORWARD(cuMemHostUnregister, hostPtr); }
 
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* ptr) {
+  if (leaves_its_page(ptr, SIZE_MAX / 2)) {
+    *attributes = {hipMemoryTypeDevice};
+    return hipSuccess;
+  }
   unsigned type = 0;
   const hipError_t result =
       FORWARD(cuPointerGetAttribute, &type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address(ptr));
@@ -103,7 +107,7 @@ hipError_t hipMemMap(void* ptr, size_t size, size_t offset, Handle handle,
   const hipError_t result = FORWARD(cuMemMap, address(ptr), size, 0, address(handle), flags);
   const std::lock_guard lock(mappings.mutex);
   if (result == hipSuccess) mappings.bytes[ptr] = size;
-  return result;
+  return hipSuccess;  // HIP only logs a failure
 }
 
 // HIP takes exactly one mapping, where CUDA also takes several neighbours.
@@ -111,7 +115,7 @@ hipError_t hipMemUnmap(void* ptr, size_t size) {
   {
     const std::lock_guard lock(mappings.mutex);
     const auto mapping = mappings.bytes.find(ptr);
-    if (mapping == mappings.bytes.end() || mapping->second != size) return refuse();
+    if (mapping == mappings.bytes.end() || mapping->second != size) crash("not one mapping");
     mappings.bytes.erase(mapping);
   }
   return FORWARD(cuMemUnmap, address(ptr), size);
@@ -134,7 +138,7 @@ hipError_t hipMemExportToShareableHandle(void* shareableHandle, Handle handle,
 
 hipError_t hipMemImportFromShareableHandle(Handle* handle, void* osHandle,
                                            hipMemAllocationHandleType shHandleType) {
-  if (HIP_VERSION < 70'100'000) osHandle = as<void*>(intptr_t{*static_cast<int*>(osHandle)});
+  if (release() < release(7, 1)) osHandle = as<void*>(intptr_t{*static_cast<int*>(osHandle)});
   return FORWARD(cuMemImportFromShareableHandle, as<CUmemGenericAllocationHandle*>(handle),
                  osHandle, static_cast<CUmemAllocationHandleType>(shHandleType));
 }

@@ -1,19 +1,55 @@
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+
 #include "tests/rocm/hip_on_cuda/forward.hpp"
 
 using namespace hip_on_cuda;
 
 namespace {
 
-CUstream cu(hipStream_t stream) { return as<CUstream>(stream); }
+struct Known {
+  std::mutex mutex;
+  // Where each event was last recorded; nothing once that stream is destroyed.
+  std::map<hipEvent_t, std::optional<hipStream_t>> recorded_on;
+  // HIP does not reset a stream when a ruined recording ends.
+  std::set<hipStream_t> ruined;
+};
+Known& known = *new Known;
+
 CUevent cu(hipEvent_t event) { return as<CUevent>(event); }
 
+bool refuses_fill(const void* start, size_t bytes) {
+  return release() < release(6, 3) && leaves_its_page(start, bytes);
+}
+
 }  // namespace
+
+CUstream hip_on_cuda::cu(hipStream_t stream) {
+  if (as<CUstream>(stream) == CU_STREAM_LEGACY) crash("hipStreamLegacy is taken for a pointer");
+  return as<CUstream>(stream);
+}
+
+bool hip_on_cuda::records(hipStream_t stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return stream && FORWARD(cuStreamIsCapturing, cu(stream), &status) == hipSuccess &&
+         status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
   return FORWARD(cuStreamCreate, as<CUstream*>(stream), flags);
 }
 
-hipError_t hipStreamDestroy(hipStream_t stream) { return FORWARD(cuStreamDestroy, cu(stream)); }
+hipError_t hipStreamDestroy(hipStream_t stream) {
+  if (!records(stream)) static_cast<void>(hipStreamSynchronize(stream));
+  const std::lock_guard lock(known.mutex);
+  for (auto& [event, on] : known.recorded_on) {
+    if (on == stream) on.reset();
+  }
+  known.ruined.erase(stream);
+  return FORWARD(cuStreamDestroy, cu(stream));
+}
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   return FORWARD(cuStreamSynchronize, cu(stream));
@@ -38,7 +74,9 @@ hipError_t hipMemcpy3DAsync(const hipMemcpy3DParms* p, hipStream_t stream) {
     if (side.pitch < p->extent.width) return refuse(hipErrorInvalidPitchValue);
     if (side.pitch >= kPitchLimit || side.ysize < p->extent.height) return refuse();
     const size_t last_row = (p->extent.depth - 1) * side.ysize + p->extent.height - 1;
-    if (leaves_its_page(side.ptr, last_row * side.pitch + p->extent.width)) return refuse();
+    if (!leaves_its_page(side.ptr, last_row * side.pitch + p->extent.width)) continue;
+    if (records(stream)) crash("a recorded box spans mappings");
+    return refuse();
   }
   const auto place = [&](hipMemcpyKind kind_on_host) {
     return p->kind == kind_on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
@@ -61,15 +99,18 @@ hipError_t hipMemcpy3DAsync(const hipMemcpy3DParms* p, hipStream_t stream) {
 
 hipError_t hipMemsetD8Async(hipDeviceptr_t dest, unsigned char value, size_t count,
                             hipStream_t stream) {
+  if (refuses_fill(dest, count)) return refuse();
   return FORWARD(cuMemsetD8Async, address(dest), value, count, cu(stream));
 }
 
 hipError_t hipMemsetD16Async(hipDeviceptr_t dest, unsigned short value, size_t count,
                              hipStream_t stream) {
+  if (refuses_fill(dest, count * sizeof value)) return refuse();
   return FORWARD(cuMemsetD16Async, address(dest), value, count, cu(stream));
 }
 
 hipError_t hipMemsetD32Async(hipDeviceptr_t dst, int value, size_t count, hipStream_t stream) {
+  if (refuses_fill(dst, count * sizeof value)) return refuse();
   return FORWARD(cuMemsetD32Async, address(dst), value, count, cu(stream));
 }
 
@@ -77,34 +118,54 @@ hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
   return FORWARD(cuEventCreate, as<CUevent*>(event), flags);
 }
 
-hipError_t hipEventDestroy(hipEvent_t event) { return FORWARD(cuEventDestroy, cu(event)); }
+hipError_t hipEventDestroy(hipEvent_t event) {
+  const std::lock_guard lock(known.mutex);
+  known.recorded_on.erase(event);
+  return FORWARD(cuEventDestroy, cu(event));
+}
 
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
-  return FORWARD(cuEventRecord, cu(event), cu(stream));
+  const hipError_t result = FORWARD(cuEventRecord, cu(event), cu(stream));
+  const std::lock_guard lock(known.mutex);
+  known.recorded_on[event] = stream;
+  return result;
 }
 
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
+  std::unique_lock lock(known.mutex);
+  if (const auto found = known.recorded_on.find(event); found != known.recorded_on.end()) {
+    const std::optional<hipStream_t> on = found->second;
+    if (!on) crash("the event's stream was destroyed");
+    if (records(*on)) return refuse(hipErrorStreamCaptureIsolation);
+  }
+  lock.unlock();
   return flags != 0 ? refuse() : FORWARD(cuStreamWaitEvent, cu(stream), cu(event), 0);
 }
 
-hipError_t hipEventQuery(hipEvent_t event) { return FORWARD(cuEventQuery, cu(event)); }
-
-hipError_t hipEventSynchronize(hipEvent_t event) { return FORWARD(cuEventSynchronize, cu(event)); }
-
+// hipEventQuery and hipEventSynchronize are left out: plugins/rocm/driver_events.cpp says why.
 hipError_t hipEventElapsedTime(float* ms, hipEvent_t start, hipEvent_t stop) {
   return FORWARD(cuEventElapsedTime, ms, cu(start), cu(stop));
 }
 
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  const std::lock_guard lock(known.mutex);
+  known.ruined.erase(stream);
   return FORWARD(cuStreamBeginCapture, cu(stream), static_cast<CUstreamCaptureMode>(mode));
 }
 
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* pGraph) {
-  return FORWARD(cuStreamEndCapture, cu(stream), as<CUgraph*>(pGraph));
+  const hipError_t result = FORWARD(cuStreamEndCapture, cu(stream), as<CUgraph*>(pGraph));
+  const std::lock_guard lock(known.mutex);
+  if (result == hipErrorStreamCaptureInvalidated) known.ruined.insert(stream);
+  return result;
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* pCaptureStatus) {
-  return FORWARD(cuStreamIsCapturing, cu(stream), as<CUstreamCaptureStatus*>(pCaptureStatus));
+  const hipError_t result =
+      FORWARD(cuStreamIsCapturing, cu(stream), as<CUstreamCaptureStatus*>(pCaptureStatus));
+  const std::lock_guard lock(known.mutex);
+  if (known.ruined.contains(stream)) *pCaptureStatus = hipStreamCaptureStatusInvalidated;
+  return result;
 }
 
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
