@@ -5,8 +5,17 @@
 namespace tenon::cuda {
 namespace {
 
+// A driver may be newer than the header, and the oldest header that we take has no names for these.
+enum LaterResult {
+  kCallRequiresNewerDriver = 36,
+  kContained = 226,
+  kTensorMemoryLeak = 721,
+};
+
+}  // namespace
+
 tenon_status status_of(CUresult result) {
-  switch (result) {
+  switch (static_cast<int>(result)) {
     case CUDA_ERROR_OUT_OF_MEMORY:
       return TENON_OUT_OF_MEMORY;
     case CUDA_ERROR_INVALID_VALUE:
@@ -24,6 +33,7 @@ tenon_status status_of(CUresult result) {
     case CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED:
       return TENON_ALREADY_EXISTS;
     case CUDA_ERROR_NOT_SUPPORTED:
+    case CUDA_ERROR_NOT_PERMITTED:
     case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED:
     case CUDA_ERROR_TOO_MANY_PEERS:
       return TENON_UNSUPPORTED;
@@ -45,6 +55,15 @@ tenon_status status_of(CUresult result) {
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
     case CUDA_ERROR_SYSTEM_NOT_READY:
     case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+    case CUDA_ERROR_DEVICE_NOT_LICENSED:
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+    case CUDA_ERROR_MPS_CONNECTION_FAILED:
+    case CUDA_ERROR_MPS_SERVER_NOT_READY:
+    case CUDA_ERROR_MPS_MAX_CLIENTS_REACHED:
+    case CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED:
+    case kCallRequiresNewerDriver:
       return TENON_UNAVAILABLE;
     // After any of these, every later call in the context fails in the same way.
     case CUDA_ERROR_ILLEGAL_ADDRESS:
@@ -60,13 +79,15 @@ tenon_status status_of(CUresult result) {
     case CUDA_ERROR_NVLINK_UNCORRECTABLE:
     case CUDA_ERROR_EXTERNAL_DEVICE:
     case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_MPS_RPC_FAILURE:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case kContained:
+    case kTensorMemoryLeak:
       return TENON_DEVICE_LOST;
     default:
       return TENON_INTERNAL;
   }
 }
-
-}  // namespace
 
 const plugin::VendorLibrary& driver_library() {
   // Never destroyed, since slots are called after `main` has returned.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <tenon/plugin.h>
 
 #include "plugins/common/vendor_library.hpp"
 #include "plugins/gpu/entry.hpp"
@@ -11,6 +12,7 @@ namespace tenon::cuda {
 // Throws TENON_UNAVAILABLE if there is no driver.
 const plugin::VendorLibrary& driver_library();
 
+tenon_status status_of(CUresult result);
 [[noreturn]] void throw_driver_error(CUresult result, const char* call);
 
 inline void check(CUresult result, const char* call) {

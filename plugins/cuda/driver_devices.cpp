@@ -90,18 +90,21 @@ Limits limits(uint32_t ordinal) {
           .largest_pitch = get(CU_DEVICE_ATTRIBUTE_MAX_PITCH),
           .kernels_reach_pinned_memory =
               get(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0,
-          .handles_carry_context = cuda_version() >= 13000};
+          .handles_carry_context = cuda_version() >= 13000,
+          // Earlier drivers' graphs have no edges for it.
+          .overlaps_launches = capability >= 90 && cuda_version() >= 12030};
 }
 
 tenon_device_info describe(uint32_t ordinal) {
   const CUdevice device = device_at(ordinal);
   const Limits known = limits(ordinal);
   tenon_device_info info{.cores = known.multiprocessors,
+                         .features = TENON_FEATURE_GRAPHS,
                          .memory_bytes = known.memory_bytes,
                          .alignment = kAllocationAlignment,
                          .kernel_format = TENON_KERNEL_FORMAT_CUDA};
   if (attribute(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
-    info.features = TENON_FEATURE_VIRTUAL_MEMORY | TENON_FEATURE_PAGE_ALIASES;
+    info.features |= TENON_FEATURE_VIRTUAL_MEMORY | TENON_FEATURE_PAGE_ALIASES;
     if (attribute(ordinal, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED)) {
       info.features |= TENON_FEATURE_EXPORT;
     }
@@ -111,7 +114,8 @@ tenon_device_info describe(uint32_t ordinal) {
     info.largest_reservation = kLargestReservation;
   }
   CUuuid uuid;
-  TENON_CU(cuDeviceGetUuid, &uuid, device);
+  // In CUDA 12 the plain name gives every MIG instance the UUID of its card.
+  TENON_CU(cuDeviceGetUuid_v2, &uuid, device);
   std::memcpy(info.uuid, uuid.bytes, sizeof info.uuid);
   TENON_CU(cuDeviceGetName, info.name, sizeof info.name - 1, device);
   TENON_CU(cuDeviceGetPCIBusId, info.pci_address, sizeof info.pci_address - 1, device);

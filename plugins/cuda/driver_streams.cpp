@@ -24,11 +24,12 @@ Stream create_stream() {
 
 void destroy_stream(Stream stream) { TENON_CU_TRY(cuStreamDestroy, native(stream)); }
 
-bool is_implicit(Stream stream) {
-  return !stream || native(stream) == CU_STREAM_LEGACY || native(stream) == CU_STREAM_PER_THREAD;
-}
+bool is_implicit(Stream stream) { return !stream || native(stream) == CU_STREAM_LEGACY; }
 
 bool belongs_to(Stream stream, Context context) {
+  if (native(stream) == CU_STREAM_PER_THREAD) {
+    fail(TENON_UNSUPPORTED, "the per-thread default stream is another stream on each thread");
+  }
   CUcontext owner = nullptr;
   TENON_CU(cuStreamGetCtx, native(stream), &owner);
   return reinterpret_cast<Context>(owner) == context;

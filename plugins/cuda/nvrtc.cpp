@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
+#include <cstring>
 #include <memory>
 
 #include "plugins/cuda/api.hpp"
@@ -20,9 +22,15 @@ const plugin::VendorLibrary& nvrtc_library() {
   return *library;
 }
 
+tenon_status status_of_nvrtc(nvrtcResult result) {
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY) return TENON_OUT_OF_MEMORY;
+  // It could not open libnvrtc-builtins.
+  return result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE ? TENON_UNAVAILABLE : TENON_INTERNAL;
+}
+
 void check_nvrtc(nvrtcResult result, const char* call) {
   if (result == NVRTC_SUCCESS) return;
-  fail(TENON_INTERNAL, "{}: {}", call, NVRTC_TRY(nvrtcGetErrorString, result));
+  fail(status_of_nvrtc(result), "{}: {}", call, NVRTC_TRY(nvrtcGetErrorString, result));
 }
 
 std::string log_of(nvrtcProgram program) {
@@ -40,7 +48,35 @@ std::pair<int, int> version() {
   return {major, minor};
 }
 
+// The newest compute capability that NVRTC knows, up to this one. 0 if there is none.
+int nearest_known(int compute_capability) {
+  int count = 0;
+  NVRTC(nvrtcGetNumSupportedArchs, &count);
+  std::vector<int> known(count);
+  NVRTC(nvrtcGetSupportedArchs, known.data());
+  int nearest = 0;
+  for (const int one : known) {
+    if (one <= compute_capability) nearest = std::max(nearest, one);
+  }
+  return nearest;
+}
+
+// A card that is newer than NVRTC gets PTX, which its driver compiles.
+std::string target_for(std::string_view architecture) {
+  const int wanted = std::stoi(std::string(architecture.substr(std::strlen("sm_"))));
+  const int nearest = nearest_known(wanted);
+  if (nearest == 0) {
+    fail(TENON_UNAVAILABLE, "NVRTC {} no longer compiles for {}", nvrtc_version(), architecture);
+  }
+  return nearest == wanted ? std::string(architecture) : fmt::format("compute_{}", nearest);
+}
+
 }  // namespace
+
+bool can_compile_for(const gpu::Limits& limits) {
+  static const bool present = nvrtc_version() != "none";
+  return present && nearest_known(limits.compute_capability) != 0;
+}
 
 std::string nvrtc_version() {
   try {
@@ -58,7 +94,9 @@ std::string nvrtc_path() {
 
 std::vector<std::string> nvrtc_options(std::string_view architecture,
                                        std::span<const std::string> more) {
-  std::vector<std::string> options{fmt::format("--gpu-architecture={}", architecture)};
+  std::vector<std::string> options{fmt::format("--gpu-architecture={}", target_for(architecture))};
+  // They would push the cause of a failure out of its message.
+  options.emplace_back("--disable-warnings");
   if (version() >= std::pair(12, 4)) options.emplace_back("--minimal");
   // NVRTC's own cache starts the driver and makes threads queue, and the core keeps images anyway.
   if (version() >= std::pair(12, 9)) options.emplace_back("--no-cache");
@@ -78,14 +116,17 @@ gpu::Image compile_in_this_process(const std::string& source,
   const nvrtcResult result =
       NVRTC_TRY(nvrtcCompileProgram, program, static_cast<int>(arguments.size()), arguments.data());
   if (result != NVRTC_SUCCESS) {
-    fail(TENON_INTERNAL, "nvrtcCompileProgram: {}: {}", NVRTC_TRY(nvrtcGetErrorString, result),
-         log_of(program));
+    fail(status_of_nvrtc(result), "nvrtcCompileProgram: {}: {}",
+         NVRTC_TRY(nvrtcGetErrorString, result), log_of(program));
   }
 
   size_t bytes = 0;
   NVRTC(nvrtcGetCUBINSize, program, &bytes);
+  const bool is_ptx = bytes == 0;
+  if (is_ptx) NVRTC(nvrtcGetPTXSize, program, &bytes);
   gpu::Image image(bytes);
-  NVRTC(nvrtcGetCUBIN, program, reinterpret_cast<char*>(image.data()));
+  char* const to = reinterpret_cast<char*>(image.data());
+  is_ptx ? NVRTC(nvrtcGetPTX, program, to) : NVRTC(nvrtcGetCUBIN, program, to);
   return image;
 }
 

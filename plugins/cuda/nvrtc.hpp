@@ -7,6 +7,9 @@ namespace tenon::cuda {
 // As "13.0", or "none".
 std::string nvrtc_version();
 
+// False without NVRTC, and for a card that is older than any it knows.
+bool can_compile_for(const gpu::Limits& limits);
+
 // The file that the library was loaded from.
 std::string nvrtc_path();
 

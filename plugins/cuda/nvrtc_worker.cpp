@@ -1,4 +1,4 @@
-// tenon-nvrtc LIBRARY OPTION...: compiles standard input to a cubin on standard output.
+// tenon-nvrtc LIBRARY OPTION...: compiles standard input to an image on standard output.
 #include <dlfcn.h>
 
 #include <cstdio>

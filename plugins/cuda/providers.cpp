@@ -16,14 +16,16 @@ bool is_depthwise(const tenon_problem& problem) {
 
 cuda::HasRival rival_on(const Device& device) {
   return [&device](const tenon_problem& problem) {
-    return is_depthwise(problem) || !cuda::plan_hopper(problem, device.limits()).empty();
+    return cuda::can_compile_for(device.limits()) &&
+           (is_depthwise(problem) || !cuda::plan_hopper(problem, device.limits()).empty());
   };
 }
 
 class CudaProviders final : public Providers {
  public:
   explicit CudaProviders(Device& device)
-      : hopper_(kernels::make_provider(device, "hopper", cuda::plan_hopper)),
+      : limits_(device.limits()),
+        hopper_(kernels::make_provider(device, "hopper", cuda::plan_hopper)),
         cudnn_(cuda::make_cudnn(device, rival_on(device))),
         cublaslt_(cuda::make_cublaslt(device, rival_on(device))),
         portable_(make_portable_kernels(device)) {}
@@ -31,11 +33,13 @@ class CudaProviders final : public Providers {
   std::vector<Provider*> for_problem(const tenon_problem& problem) override {
     std::vector<Provider*> order{hopper_.get(), cublaslt_.get(), cudnn_.get(), portable_.get()};
     if (is_depthwise(problem)) order = {portable_.get(), cudnn_.get()};
+    if (!cuda::can_compile_for(limits_)) order = {cublaslt_.get(), cudnn_.get()};
     std::erase(order, nullptr);
     return order;
   }
 
  private:
+  const Limits& limits_;
   std::unique_ptr<Provider> hopper_;
   std::unique_ptr<Provider> cudnn_;
   std::unique_ptr<Provider> cublaslt_;

@@ -12,8 +12,8 @@ using plugin::slot;
 
 constexpr tenon_features kCommonFeatures = TENON_FEATURE_STREAMS | TENON_FEATURE_QUEUED_PAGEABLE |
                                            TENON_FEATURE_PINNED_MEMORY | TENON_FEATURE_OPERATIONS |
-                                           TENON_FEATURE_KERNELS | TENON_FEATURE_GRAPHS |
-                                           TENON_FEATURE_PEER_ACCESS | TENON_FEATURE_NATIVE_HANDLES;
+                                           TENON_FEATURE_KERNELS | TENON_FEATURE_PEER_ACCESS |
+                                           TENON_FEATURE_NATIVE_HANDLES;
 
 struct Census {
   uint32_t count = 0;

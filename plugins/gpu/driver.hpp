@@ -31,14 +31,14 @@ struct Limits {
   // Calls on a pointer, an event or a stream that was created work whatever context is current,
   // but for copies and fills.
   bool handles_carry_context;
+  bool overlaps_launches;  // see Launch::overlaps_previous
 };
 
 struct Launch {
   std::array<uint32_t, 3> blocks{1, 1, 1};
   std::array<uint32_t, 3> threads{1, 1, 1};
   uint32_t shared_bytes = 0;
-  // These two need compute capability 90.
-  std::array<uint32_t, 3> cluster{1, 1, 1};
+  std::array<uint32_t, 3> cluster{1, 1, 1};  // needs compute capability 90
   // Programmatic dependent launch: the kernel may start before the one ahead of it has ended, and
   // must execute griddepcontrol.wait before it touches memory that earlier work uses.
   bool overlaps_previous = false;
@@ -64,7 +64,8 @@ extern const char* const kVisibleDevices;
 
 // Opens and starts the driver, and counts its devices. Finding none is not a failure.
 uint32_t start();
-// Of the features, only those that depend on the device: virtual memory and export.
+// Of the features, only those that depend on the device or the driver: virtual memory, export and
+// graphs.
 tenon_device_info describe(uint32_t ordinal);
 Limits limits(uint32_t ordinal);
 // The context that the vendor's runtime, and so every other library in the process, uses.
@@ -103,6 +104,7 @@ Stream create_stream();
 void destroy_stream(Stream stream);
 // Whether it is one of the handles that stand for a stream of whichever context is current.
 bool is_implicit(Stream stream);
+// Refuses the handle that stands for another stream on each thread, since any thread may use one.
 bool belongs_to(Stream stream, Context context);
 void synchronize(Stream stream);
 void copy(Stream stream, tenon_direction direction, tenon_address to, tenon_address from,

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <filesystem>
+#include <numeric>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -17,9 +18,16 @@ namespace {
 
 using ::testing::ExitedWithCode;
 
-PluginTable load_plugin() {
-  const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  return open_plugin(bin.parent_path() / "lib/tenon/libtenon_cuda.so");
+std::filesystem::path build_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
+PluginTable load_plugin() { return open_plugin(build_folder() / "lib/tenon/libtenon_cuda.so"); }
+
+// The plugin takes a library that the process has loaded already.
+bool load_unfit(const char* library) {
+  const auto path = build_folder() / fmt::format("tests/cuda/libunfit_{}.so", library);
+  return dlopen(path.c_str(), RTLD_NOW) != nullptr;
 }
 
 struct Listing {
@@ -219,6 +227,63 @@ TEST_F(Cuda, WorksOnTheLegacyStream) {
   std::vector<float> seen(4);
   call(plugin.memory.copy, gpu.device, TENON_TO_HOST, address_of(seen.data()), block, 16);
   EXPECT_EQ(seen, (std::vector<float>{1, 2, 2, 1}));
+}
+
+TEST_F(Cuda, RefusesThePerThreadStream) {
+  RawDevice gpu(plugin);
+  tenon_plugin_stream* adopted = nullptr;
+  EXPECT_EQ(status_of([&] {
+              call(plugin.sharing.adopt_stream, gpu.device, address_of(CU_STREAM_PER_THREAD),
+                   &adopted);
+            }),
+            TENON_UNSUPPORTED);
+}
+
+TEST_F(Cuda, LibrariesThatCannotStartLeaveOurOwnKernels) {
+  EXPECT_IN_NEW_PROCESS(
+      load_unfit("cudnn") && load_unfit("cublasLt") && RawDevice(plugin).convolves_with("tenon/"),
+      "");
+}
+
+TEST_F(Cuda, ACompilerThatLacksTheCardLeavesTheLibraries) {
+  const auto lists_only_libraries = [&] {
+    RawDevice gpu(plugin);
+    const auto has = [&](const char* provider) {
+      return status_of([&] { gpu.convolves_with(provider); }) != TENON_NOT_FOUND;
+    };
+    return !has("tenon/") && gpu.convolves_with("cublaslt/");
+  };
+  EXPECT_IN_NEW_PROCESS(load_unfit("cudnn") && load_unfit("nvrtc") && lists_only_libraries(), "");
+}
+
+TEST_F(Cuda, CopiesBoxesPastTheLimitsOfAGridAndOfAPitch) {
+  RawDevice gpu(plugin);
+  uint64_t held = 0;
+  uint64_t available = 0;
+  call(plugin.memory.usage, gpu.device, &held, &available);
+  if (available < 8 * kGiB) GTEST_SKIP() << "needs 8 GiB of GPU memory";
+  const tenon_address sparse = gpu.allocate(5 * kGiB);
+  std::vector<float> values(140000);
+  std::iota(values.begin(), values.end(), 1.0F);
+  const tenon_address dense = gpu.upload(values);
+  struct Shape {
+    uint64_t rows, planes, row_pitch, plane_pitch;
+  };
+  for (const auto [rows, planes, row_pitch, plane_pitch] :
+       {Shape{70000, 2, 8, 560008}, Shape{2, 70000, 12, 36}, Shape{70000, 1, 65536, 5 * kGiB},
+        Shape{3, 2, 8, 4 * kGiB + 64}, Shape{3, 3, 16, 2 * kGiB + 16},
+        Shape{3, 1, 2 * kGiB - 4, 6 * kGiB}, Shape{2, 1, 4 * kGiB + 4, 9 * kGiB}}) {
+    SCOPED_TRACE(fmt::format("pitches {} and {}", row_pitch, plane_pitch));
+    call(plugin.streams.fill, gpu.device, gpu.stream, sparse, 5 * kGiB, 0, 4);
+    const tenon_copy_box box{
+        {sparse, row_pitch, plane_pitch}, {dense, 4, 4 * rows}, 4, rows, planes};
+    call(plugin.streams.copy_box, gpu.device, gpu.stream, TENON_ON_DEVICE, &box);
+    call(plugin.streams.synchronize, gpu.device, gpu.stream);
+    float last = 0;
+    call(plugin.memory.copy, gpu.device, TENON_TO_HOST, address_of(&last),
+         sparse + (planes - 1) * plane_pitch + (rows - 1) * row_pitch, 4);
+    EXPECT_EQ(last, rows * planes);
+  }
 }
 
 TEST_F(Cuda, AForkedChildIsRefusedAndCannotWriteThroughPinnedMemory) {

@@ -1,16 +1,19 @@
 // The parts of the CUDA plugin that need no GPU.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <random>
 
 #include "hal/reference/reference.hpp"
+#include "plugins/cuda/api.hpp"
 #include "plugins/cuda/libraries/gemm.hpp"
 #include "plugins/cuda/libraries/recipe.hpp"
 #include "plugins/cuda/nvrtc.hpp"
 #include "plugins/gpu/image_bounds.hpp"
+#include "support/error.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -65,6 +68,36 @@ TEST(CudaCompiler, HasAWorkerThatGivesTheSameImage) {
   EXPECT_EQ(compile_in_worker(worker, source, options), compile_in_this_process(source, options));
   EXPECT_EQ(compile_in_worker(worker, "nonsense", options), std::nullopt);
   EXPECT_EQ(compile_in_worker("/nowhere", source, options), std::nullopt);
+}
+
+TEST(CudaCompiler, GivesPtxForANewerCardAndRefusesAnOlderOne) {
+  const std::string source = "extern \"C\" __global__ void set(int* p) { *p = 1; }";
+  const gpu::Image image = gpu::driver::compile(source, "sm_88888");
+  EXPECT_THAT(reinterpret_cast<const char*>(image.data()), ::testing::HasSubstr(".entry set("));
+  EXPECT_TRUE(can_compile_for({.compute_capability = 88888}));
+  EXPECT_FALSE(can_compile_for({.compute_capability = 30}));
+  EXPECT_THAT(
+      [&] { gpu::driver::compile(source, "sm_30"); },
+      ::testing::ThrowsMessage<Error>(::testing::HasSubstr("no longer compiles for sm_30")));
+}
+
+TEST(CudaErrors, ThatTheHeaderCallsFatalLoseTheDevice) {
+  std::ifstream header(TENON_CUDA_HEADER);
+  std::string comment;
+  int fatal = 0;
+  for (std::string word; header >> word && word != "CUresult;";) {
+    if (word == "/**") comment.clear();
+    if (word != "*") comment += word + " ";
+    if (!word.starts_with("CUDA_ERROR_") ||
+        comment.find("terminated and relaunched") == comment.npos)
+      continue;
+    char equals = 0;
+    int number = 0;
+    ASSERT_TRUE(header >> equals >> number) << word;
+    EXPECT_EQ(status_of(static_cast<CUresult>(number)), TENON_DEVICE_LOST) << word;
+    ++fatal;
+  }
+  EXPECT_GE(fatal, 10);
 }
 
 class RandomProblems {

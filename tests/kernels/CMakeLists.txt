@@ -14,4 +14,4 @@ set(cases driver/data operations/cases operations/inputs operations/matrix_cases
   operations/simple_cases operations/window_cases)
 list(TRANSFORM cases REPLACE ".+" "${PROJECT_SOURCE_DIR}/conformance/\\0.cpp")
 tenon_add_test(running_kernels running_test.cpp rig.cpp ${cases})
-target_link_libraries(running_kernels_test PRIVATE tenon_kernel_problems)
+target_link_libraries(running_kernels_test PRIVATE tenon_cuda_libraries tenon_kernel_problems)

@@ -8,6 +8,7 @@
 #include "hal/reference/reference.hpp"
 #include "plugins/cuda/kernels/hopper.hpp"
 #include "plugins/cuda/kernels/tiling.hpp"
+#include "plugins/cuda/nvrtc.hpp"
 #include "plugins/gpu/kernels/product.hpp"
 #include "tests/kernels/problems.hpp"
 
@@ -15,6 +16,8 @@ namespace tenon::gpu::kernels {
 namespace {
 
 const Limits kHopper{"sm_90", 90, 132, 32, 2048, 227 * 1024};
+const Limits kAmpere{"sm_86", 86, 82, 32, 1536, 99 * 1024};
+const Limits kBlackwell{"sm_120", 120, 170, 32, 1536, 99 * 1024};
 const Limits kTuring{"sm_75", 75, 40, 32, 1024, 64 * 1024};
 
 int64_t between(std::mt19937& random, int64_t low, int64_t high) {
@@ -140,6 +143,7 @@ TEST(KernelTilings, ExistForEveryShapeAndFitTheDevice) {
       shape.m = shape.images->count * shape.images->height * shape.images->width;
       shape.steps *= 9;
     }
+    if (round % 5 == 0) shape.largest_split = 1;
     const std::vector<cuda::Tiling> tilings = cuda::choose_tilings(shape, kHopper.multiprocessors);
     ASSERT_FALSE(tilings.empty()) << "round " << round;
     std::set<std::string> ids;
@@ -147,6 +151,7 @@ TEST(KernelTilings, ExistForEveryShapeAndFitTheDevice) {
       SCOPED_TRACE(tiling.id());
       EXPECT_TRUE(ids.insert(tiling.id()).second);
       EXPECT_LE(tiling.shared_bytes, kHopper.shared_bytes);
+      EXPECT_LE(tiling.split, shape.largest_split);
       EXPECT_LE(tiling.threads(), 1024);
       EXPECT_EQ(tiling.blocks % (tiling.split * divide_up(shape.n, tiling.tile_n)), 0);
     }
@@ -164,11 +169,13 @@ void expect_to_compile(tenon_type type, int64_t count, const Limits& limits,
     });
     ASSERT_EQ(plan == plans.end(), absent.contains(kernel));
     if (plan == plans.end()) continue;
+    EXPECT_LE(plan->steps[0].launch.shared_bytes, limits.shared_bytes);
     EXPECT_FALSE(compile(plan->source(), limits).empty());
   }
 }
 
 TEST(Kernels, LayersReachEveryVariantOfTheHopperKernels) {
+  if (cuda::nvrtc_version() == "12.0") GTEST_SKIP() << "this NVRTC cannot split a sum";
   std::string sources;
   for (const auto& [name, problem] : network_layers()) {
     reference::validate(problem);
@@ -191,6 +198,23 @@ TEST(Kernels, CompileForBillionsOfElements) { expect_to_compile(TENON_BF16, 1 <<
 
 TEST(Kernels, CompileForAnOlderCard) {
   expect_to_compile(TENON_BF16, 2, kTuring, {"flash", "gemm", "stem"});
+}
+
+TEST(Kernels, CompileForAmpereAndBlackwell) {
+  expect_to_compile(TENON_BF16, 2, kAmpere, {"gemm", "stem"});
+  expect_to_compile(TENON_F16, 2, kBlackwell, {"gemm", "stem"});
+}
+
+// Of the cards that get `flash`, those of 8.6, 8.9 and 12.0 have the least.
+TEST(Kernels, ForAttentionFitTheSharedMemoryOfEveryCard) {
+  for (int64_t depth = 8; depth <= 128; depth += 8) {
+    const tenon_layout heads = laid_out(TENON_F16, {4, 8, 1000, depth});
+    const Plans plans =
+        cuda::plan_hopper(problem_of(TENON_OP_ATTENTION, {heads, heads, heads, heads}), kAmpere);
+    ASSERT_FALSE(plans.empty());
+    for (const Plan& plan : plans)
+      EXPECT_LE(plan.steps[0].launch.shared_bytes, kAmpere.shared_bytes);
+  }
 }
 
 }  // namespace

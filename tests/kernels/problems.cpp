@@ -1,5 +1,7 @@
 #include "tests/kernels/problems.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tenon::gpu::kernels {
@@ -35,6 +37,16 @@ tenon_problem with_epilogue(tenon_problem problem) {
   problem.operands[TENON_SIDE] = problem.operands[TENON_OUT];
   problem.activation = TENON_ACTIVATION_GELU;
   return problem;
+}
+
+tenon_problem matmul(tenon_type type, int64_t batches, int64_t m, int64_t k, int64_t n) {
+  tenon_layout bias = laid_out(type, {batches, m, n});
+  bias.strides[0] = bias.strides[1] = 0;
+  return problem_of(TENON_OP_MATMUL, {laid_out(type, {batches, m, n}),
+                                      laid_out(type, {batches, m, k}),
+                                      laid_out(type, {batches, k, n}),
+                                      {},
+                                      bias});
 }
 
 tenon_problem attention(tenon_type type, const Shape& shape) {
@@ -89,6 +101,21 @@ Problems network_layers() {
       {"deep_1x1", convolution(TENON_F16, {1, 2048, 7, 512, 1})},
       {"attention", attention(TENON_F16, {7, 12, 131, 32})},
   };
+}
+
+Problems problems_past_a_grid() {
+  Problems problems{{"elements_f16", matmul(TENON_F16, 1, 50000001, 64, 64)},
+                    {"pixels_f16", convolution(TENON_F16, {800001, 64, 8, 64})}};
+  for (tenon_type type : {TENON_F32, TENON_F16}) {
+    const std::string suffix = fmt::format("_{}", type_name(type));
+    problems["batches" + suffix] = matmul(type, 70001, 8, 16, 8);
+    problems["vectors" + suffix] = matmul(type, 70001, 1, 3, 5);
+    problems["rows" + suffix] = matmul(type, 1, 17000001, 8, 8);
+    problems["columns" + suffix] = matmul(type, 1, 3, 3, 17000001);
+    problems["images" + suffix] = convolution(type, {70001, 8, 4, 8});
+    problems["groups" + suffix] = convolution(type, {1, 70000, 4, 70000, 3, 1, 70000});
+  }
+  return problems;
 }
 
 }  // namespace tenon::gpu::kernels

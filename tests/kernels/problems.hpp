@@ -21,4 +21,7 @@ Problems problem_for_each_kernel(tenon_type type, int64_t count);
 // problems are too small for most of those.
 Problems network_layers();
 
+// Matmuls and convolutions with more than 65535 of something, or more than 2^31 elements.
+Problems problems_past_a_grid();
+
 }  // namespace tenon::gpu::kernels

@@ -126,6 +126,22 @@ int Rig::run_plans(Planner planner, std::string_view prefix) {
   return count;
 }
 
+int Rig::run_first_of(Provider& library) {
+  std::vector<std::string> ids;
+  const tenon_candidate_sink keep = [](void* list, const tenon_candidate* candidate) -> uint32_t {
+    auto& kept = *static_cast<std::vector<std::string>*>(list);
+    if (candidate->workspace_bytes <= 8 * kGiB) kept.emplace_back(candidate->id);
+    return kept.size() < 3;
+  };
+  plugin::CandidateSink sink(problem_, keep, &ids);
+  sink.start(library.name());
+  library.list(problem_, sink);
+  for (const std::string& id : ids) {
+    run(*library.prepare(problem_, id.substr(id.find('/') + 1), {}), id);
+  }
+  return static_cast<int>(ids.size());
+}
+
 void Rig::run(Operation& operation, const std::string& id) {
   SCOPED_TRACE(id);
   // A sanitizer's report names only `tenon_run`, and follows this line.

@@ -33,6 +33,8 @@ class Rig {
 
   // Runs each plan whose id starts with `prefix`, and gives their count.
   int run_plans(Planner planner, std::string_view prefix = "");
+  // Runs the first few candidates of a library, and gives their count.
+  int run_first_of(Provider& library);
   // Compares some elements, the first and the last among them, with the reference.
   void run(Operation& operation, const std::string& id);
 

@@ -1,4 +1,4 @@
-// Every one of Tenon's own kernels on an NVIDIA GPU, and no library's. sanitize.sh runs this.
+// Every one of Tenon's own kernels on an NVIDIA GPU, which sanitize.sh runs, and huge problems.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 
 #include "conformance/operations/names.hpp"
 #include "plugins/cuda/kernels/hopper.hpp"
+#include "plugins/cuda/libraries/providers.hpp"
 #include "plugins/gpu/kernels/providers.hpp"
 #include "plugins/gpu/scatter.hpp"
 #include "tests/kernels/problems.hpp"
@@ -61,6 +62,21 @@ TEST_P(HugeProblems, AreRightPast32Bits) {
 INSTANTIATE_TEST_SUITE_P(, HugeProblems,
                          testing::ValuesIn(as_cases(problem_for_each_kernel(TENON_F16, 900001))),
                          name_of);
+
+// A grid has at most 65535 blocks along y and z, and a library may count in 32 bits.
+class HugeProblemsOfLibraries : public OfCase {};
+TEST_P(HugeProblemsOfLibraries, AreRightOrNotOffered) {
+  if (driver::available_bytes() < 32 * kGiB) GTEST_SKIP() << "needs 32 GiB of GPU memory";
+  Rig rig(GetParam());
+  int count = 0;
+  for (const auto make : {cuda::make_cublaslt, cuda::make_cudnn}) {
+    const auto library = make(*test_device(), [](const tenon_problem&) { return false; });
+    if (library) count += rig.run_first_of(*library);
+  }
+  if (count == 0) GTEST_SKIP() << "no library offers it";
+}
+INSTANTIATE_TEST_SUITE_P(, HugeProblemsOfLibraries,
+                         testing::ValuesIn(as_cases(problems_past_a_grid())), name_of);
 
 // A pass finishes a library's bare result. Multiplying by the identity means the same.
 TEST_F(OnGpu, APassAppliesAnEpilogue) {

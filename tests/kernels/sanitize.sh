@@ -19,7 +19,7 @@ for tool; do
   shards=()
   for ((shard = 0; shard < GTEST_TOTAL_SHARDS; ++shard)); do
     GTEST_SHARD_INDEX=$shard compute-sanitizer "${options[@]}" "$program" \
-      --gtest_filter="${FILTER:--HugeProblems.*}" >"$logs/$tool.$shard" 2>&1 &
+      --gtest_filter="${FILTER:--Huge*}" >"$logs/$tool.$shard" 2>&1 &
     shards+=($!)
   done
   result=clean

@@ -3,6 +3,7 @@
 #include "plugins/cuda/api.hpp"
 #include "plugins/cuda/kernels/planners.hpp"
 #include "plugins/cuda/kernels/tiling.hpp"
+#include "plugins/cuda/nvrtc.hpp"
 
 namespace tenon::cuda {
 
@@ -115,13 +116,15 @@ Plans plan_gemm(const tenon_problem& problem, const Product& product, const Limi
   const int64_t channels = input->extents[0];
   const int64_t taps = product.k / channels;
   const int64_t chunk = channels <= 16 ? 16 : channels <= 32 ? 32 : 64;
-  const GemmShape shape{product.m,
-                        product.n,
-                        taps * divide_up(channels, chunk),
-                        chunk,
-                        is_present(problem.operands[TENON_SIDE]),
-                        is_slow(problem.activation),
-                        chunk == 64 && taps > 1 ? images_of(problem, taps) : std::nullopt};
+  GemmShape shape{product.m,
+                  product.n,
+                  taps * divide_up(channels, chunk),
+                  chunk,
+                  is_present(problem.operands[TENON_SIDE]),
+                  is_slow(problem.activation),
+                  chunk == 64 && taps > 1 ? images_of(problem, taps) : std::nullopt};
+  // Blocks share their sums with st.async, which came with 12.1.
+  if (nvrtc_version() == "12.0") shape.largest_split = 1;
   // What a layer wrote last is still in L2, so neighbouring layers do best to go opposite ways.
   // Windows and the layers that end a residual block go forwards.
   const bool backwards = taps == 1 && !(shape.has_side && product.n > product.k);

@@ -143,7 +143,7 @@ std::vector<Tiling> choose_tilings(const GemmShape& shape, int64_t multiprocesso
         for (const auto& [blocks, shares] : kBlocksAndShares) {
           for (bool patched : {false, true}) {
             Tiling tiling{tile_n, crew.slabs, crew.groups, crew.teams, split, blocks, patched};
-            if (patched && !shape.images) continue;
+            if ((patched && !shape.images) || split > shape.largest_split) continue;
             if (tiler.complete(tiling, shares)) tilings.push_back(tiling);
           }
         }

@@ -26,6 +26,7 @@ struct GemmShape {
   bool has_side;
   bool has_slow_activation;
   std::optional<Images> images;
+  int64_t largest_split = 8;  // the largest cluster that every card launches
 };
 
 // The names are those of gemm.cuh.

@@ -43,12 +43,15 @@ const plugin::VendorLibrary* library() {
   return opened;
 }
 
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+         status == CUBLAS_STATUS_ARCH_MISMATCH;
+}
+
 void check_status(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   require_live_device();
-  const bool refused =
-      status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
-  fail(refused                                ? TENON_UNSUPPORTED
+  fail(is_refusal(status)                     ? TENON_UNSUPPORTED
        : status == CUBLAS_STATUS_ALLOC_FAILED ? TENON_OUT_OF_MEMORY
                                               : TENON_INTERNAL,
        "{}: {}", call, LT_TRY(cublasLtGetStatusString, status));
@@ -257,7 +260,7 @@ class Provider final : public gpu::Provider {
 
   void list(const tenon_problem& problem, plugin::CandidateSink& sink) override {
     const std::optional<Form> form = form_of(problem);
-    const cublasLtHandle_t handle = form ? open() : nullptr;
+    const cublasLtHandle_t handle = form && form->staging.is_possible(device_) ? open() : nullptr;
     if (!handle) return;
     Descriptors d(*form);
     cublasLtMatmulPreferenceOpaque_t preferences = preferences_for(problem, d);
@@ -266,11 +269,12 @@ class Provider final : public gpu::Provider {
     const cublasStatus_t status =
         LT_TRY(cublasLtMatmulAlgoGetHeuristic, handle, &d.product, &d.left, &d.right, &d.addend,
                &d.out, &preferences, kMostCandidates, results, &count);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return;
+    if (is_refusal(status)) return;
     check_status(status, "cublasLtMatmulAlgoGetHeuristic");
     const size_t quick = form->staging.has_passes() && has_rival_(problem) ? 0 : kQuickCandidates;
     std::set<std::vector<int64_t>> offered;
     for (const auto& result : std::span(results, count)) {
+      if (result.state != CUBLAS_STATUS_SUCCESS) continue;
       const Recipe recipe{"gemm", numbers_of(result.algo), offered.size() >= quick};
       if (loses_nan(form->staging.core(), recipe) || !offered.insert(recipe.numbers).second)
         continue;
@@ -286,7 +290,7 @@ class Provider final : public gpu::Provider {
       return nullptr;
     }
     const std::optional<Form> form = form_of(problem);
-    const cublasLtHandle_t handle = form ? open() : nullptr;
+    const cublasLtHandle_t handle = form && form->staging.is_possible(device_) ? open() : nullptr;
     if (!handle || loses_nan(form->staging.core(), *recipe)) return nullptr;
     return form->staging.prepare(device_, compiled, [&](std::span<const std::byte>) {
       auto matmul = std::make_unique<Matmul>(handle, *form);
@@ -295,7 +299,7 @@ class Provider final : public gpu::Provider {
   }
 
  private:
-  // Null without the library.
+  // Null without a library that works.
   cublasLtHandle_t open() const {
     if (is_exiting() || !library()) return nullptr;
     struct Opened {
@@ -304,7 +308,8 @@ class Provider final : public gpu::Provider {
     };
     auto& [mutex, handle] = gpu::lasting<Opened>(device_.ordinal());
     const std::lock_guard lock(mutex);
-    if (!handle) LT(cublasLtCreate, &handle);
+    cublasLtHandle_t made = nullptr;
+    if (!handle && starts([&] { LT(cublasLtCreate, &made); })) handle = made;
     watch_for_exit();
     return handle;
   }

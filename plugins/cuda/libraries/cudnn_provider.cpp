@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include "plugins/common/log.hpp"
@@ -138,12 +139,15 @@ class Convolution final : public gpu::Operation {
                    used.data())
         .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
         .finalize();
-    CUDNN(cudnnBackendExecute, handles_.for_stream(stream), plan_.raw(), addresses.raw());
+    const cudnnHandle_t handle = handles_.for_stream(stream);
+    const std::lock_guard lock(executing_);
+    CUDNN(cudnnBackendExecute, handle, plan_.raw(), addresses.raw());
   }
 
  private:
   Handles& handles_;
   Descriptor plan_;
+  std::mutex executing_;  // not every engine's plan may be executed by two threads at once
   std::vector<int64_t> operands_;
   std::vector<char> serialised_;
 };
@@ -158,8 +162,9 @@ class Provider final : public gpu::Provider {
   std::string_view name() const override { return "cudnn"; }
 
   void list(const tenon_problem& problem, plugin::CandidateSink& sink) override {
-    const std::vector<ConvolutionForm> forms = convolution_forms(problem);
-    if (forms.empty() || !is_usable()) return;
+    const std::vector<ConvolutionForm> forms = possible_forms(problem);
+    const Handles::Loan handle = forms.empty() ? nullptr : borrow_handle();
+    if (!handle) return;
     // Each candidate that is tried costs milliseconds to load, and cuBLASLt has better guesses for
     // a matmul. Only Winograd's saving in f32 can make up for a second pass over the result.
     const bool is_matmul = as_gemm(problem) && cublaslt_version() != "none";
@@ -170,7 +175,7 @@ class Provider final : public gpu::Provider {
       const bool long_shots =
           is_matmul || (form.staging.has_passes() && is_beaten && !passes_may_pay);
       const std::vector<plugin::Candidate> candidates =
-          list_form(form, long_shots ? 0 : kQuickPerForm);
+          list_form(handle.get(), form, long_shots ? 0 : kQuickPerForm);
       for (const plugin::Candidate& candidate : candidates) {
         is_beaten |= !(candidate.flags & TENON_CANDIDATE_THOROUGH);
         sink.offer(candidate);
@@ -183,33 +188,46 @@ class Provider final : public gpu::Provider {
                                           std::span<const std::byte> compiled) override {
     const std::optional<Recipe> recipe = Recipe::parse(id);
     if (!recipe || recipe->numbers.size() % 2 == 0) return nullptr;
-    const std::vector<ConvolutionForm> forms = convolution_forms(problem);
+    const std::vector<ConvolutionForm> forms = possible_forms(problem);
     const auto form = std::ranges::find(forms, recipe->form, &ConvolutionForm::name);
-    if (form == forms.end() || !is_usable()) return nullptr;
+    const Handles::Loan handle = form == forms.end() ? nullptr : borrow_handle();
+    if (!handle) return nullptr;
     auto operation = form->staging.prepare(device_, compiled, [&](std::span<const std::byte> own) {
-      return prepare_core(*form, *recipe, own);
+      return prepare_core(handle.get(), *form, *recipe, own);
     });
     watch_for_exit();
     return operation;
   }
 
  private:
-  static bool is_usable() { return !is_exiting() && library(); }
+  std::vector<ConvolutionForm> possible_forms(const tenon_problem& problem) const {
+    std::vector<ConvolutionForm> forms = convolution_forms(problem);
+    std::erase_if(forms, [&](const auto& form) { return !form.staging.is_possible(device_); });
+    return forms;
+  }
 
-  std::vector<plugin::Candidate> list_form(const ConvolutionForm& form, size_t most_quick) {
+  // Null without a library that works.
+  Handles::Loan borrow_handle() {
+    return !is_exiting() && library() ? handles_.for_planning() : nullptr;
+  }
+
+  static std::vector<plugin::Candidate> list_form(cudnnHandle_t handle, const ConvolutionForm& form,
+                                                  size_t most_quick) {
     std::vector<plugin::Candidate> candidates;
     for (const auto mode : {CUDNN_HEUR_MODE_INSTANT, CUDNN_HEUR_MODE_FALLBACK}) {
       if (!candidates.empty()) break;
       candidates = unless_refused([&] {
-                     return ask_heuristics(form, mode, most_quick);
+                     return ask_heuristics(handle, form, mode, most_quick);
                    }).value_or(candidates);
     }
     return candidates;
   }
 
-  std::vector<plugin::Candidate> ask_heuristics(const ConvolutionForm& form,
-                                                cudnnBackendHeurMode_t mode, size_t most_quick) {
-    const OperationGraph graph(handles_.for_planning(), form);
+  static std::vector<plugin::Candidate> ask_heuristics(cudnnHandle_t handle,
+                                                       const ConvolutionForm& form,
+                                                       cudnnBackendHeurMode_t mode,
+                                                       size_t most_quick) {
+    const OperationGraph graph(handle, form);
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph.descriptor)
         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
@@ -232,7 +250,7 @@ class Provider final : public gpu::Provider {
           quick == 0 && form.staging.core().operands[TENON_A].type == TENON_I8;
       const Recipe recipe{form.name, numbers_of(engine, configuration),
                           (traits.compiles && !worth_compiling) || quick == most_quick};
-      const auto workspace = unless_refused([&] { return workspace_for(configuration); });
+      const auto workspace = unless_refused([&] { return workspace_for(handle, configuration); });
       if (!workspace || !offered.insert(recipe.numbers).second) continue;
       quick += !recipe.long_shot;
       candidates.push_back({recipe.id(),
@@ -242,26 +260,29 @@ class Provider final : public gpu::Provider {
     return candidates;
   }
 
-  uint64_t workspace_for(const Descriptor& configuration) {
+  static uint64_t workspace_for(cudnnHandle_t handle, const Descriptor& configuration) {
     // Before 9.2 only a plan tells, and the header has no name for the attribute.
     constexpr auto kWorkspaceSize = static_cast<Descriptor::Name>(303);
-    if (CUDNN_TRY(cudnnGetVersion) < 90200) return workspace_of(plan_for(configuration));
+    if (CUDNN_TRY(cudnnGetVersion) < 90200) return workspace_of(plan_for(handle, configuration));
     return configuration.get<int64_t>(kWorkspaceSize, CUDNN_TYPE_INT64);
   }
 
-  Descriptor start_plan() {
+  static Descriptor start_plan(cudnnHandle_t handle) {
     return Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handles_.for_planning());
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
   }
 
-  Descriptor plan_for(const Descriptor& configuration) {
-    return start_plan().set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration).finalize();
+  static Descriptor plan_for(cudnnHandle_t handle, const Descriptor& configuration) {
+    return start_plan(handle)
+        .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
+        .finalize();
   }
 
-  std::optional<Descriptor> restore_plan(std::span<const std::byte> serialised) {
+  static std::optional<Descriptor> restore_plan(cudnnHandle_t handle,
+                                                std::span<const std::byte> serialised) {
     if (serialised.empty()) return std::nullopt;
     try {
-      return start_plan()
+      return start_plan(handle)
           .set_array(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                      serialised.size(), serialised.data())
           .finalize();
@@ -271,9 +292,10 @@ class Provider final : public gpu::Provider {
     }
   }
 
-  std::unique_ptr<gpu::Operation> prepare_core(const ConvolutionForm& form, const Recipe& recipe,
+  std::unique_ptr<gpu::Operation> prepare_core(cudnnHandle_t handle, const ConvolutionForm& form,
+                                               const Recipe& recipe,
                                                std::span<const std::byte> serialised) {
-    const OperationGraph graph(handles_.for_planning(), form);
+    const OperationGraph graph(handle, form);
     const auto engine = unless_refused([&] {
       return Descriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR)
           .set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph.descriptor)
@@ -284,8 +306,8 @@ class Provider final : public gpu::Provider {
     Traits traits = traits_of(*engine, form.staging.core());
     if (!traits.allowed) return nullptr;
     if (recipe.long_shot) traits.flags |= TENON_CANDIDATE_THOROUGH;
-    std::optional<Descriptor> plan = restore_plan(serialised);
-    if (!plan) plan = plan_for(configure(*engine, std::span(recipe.numbers).subspan(1)));
+    std::optional<Descriptor> plan = restore_plan(handle, serialised);
+    if (!plan) plan = plan_for(handle, configure(*engine, std::span(recipe.numbers).subspan(1)));
     return std::make_unique<Convolution>(handles_, *plan, graph.operands, traits);
   }
 

@@ -7,6 +7,7 @@
 
 #include "plugins/common/log.hpp"
 #include "plugins/gpu/guards.hpp"
+#include "support/bytes.hpp"
 #include "support/error.hpp"
 
 namespace tenon::cuda {
@@ -33,6 +34,22 @@ const plugin::VendorLibrary* open_optional(const std::string& soname, const char
   } catch (const Error& error) {
     plugin::log(TENON_LOG_WARNING, fmt::format("cuda: working without {}", error.what()));
     return nullptr;
+  }
+}
+
+bool starts(const std::function<void()>& make_handle) {
+  constexpr uint64_t kRoomToStart = 256 * kMiB;
+  try {
+    make_handle();
+    return true;
+  } catch (const Error& error) {
+    // A full device gives the same failures, and tuning must not settle for what is left.
+    if (error.status() == TENON_OUT_OF_MEMORY || gpu::driver::available_bytes() < kRoomToStart) {
+      throw Error(TENON_OUT_OF_MEMORY, error.what());
+    }
+    plugin::log(TENON_LOG_WARNING,
+                fmt::format("cuda: working without a library: {}", error.what()));
+    return false;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "plugins/common/log.hpp"
+#include "plugins/cuda/nvrtc.hpp"
 #include "plugins/gpu/kernels/providers.hpp"
 #include "support/bytes.hpp"
 #include "support/layout.hpp"
@@ -143,6 +144,10 @@ uint64_t Staging::workspace_bytes(uint64_t cores_own) const { return staged_byte
 
 bool Staging::has_passes() const {
   return needs_pass(TENON_OUT) || needs_pass(TENON_A) || needs_pass(TENON_B);
+}
+
+bool Staging::is_possible(const gpu::Device& device) const {
+  return !has_passes() || can_compile_for(device.limits());
 }
 
 bool Staging::needs_pass(tenon_operand operand) const {

@@ -25,6 +25,8 @@ class Staging {
   void split_epilogue();
 
   bool has_passes() const;
+  // False if there are passes, and no compiler for them.
+  bool is_possible(const gpu::Device& device) const;
   uint64_t workspace_bytes(uint64_t cores_own) const;
 
   // `make_core` gets its own part of `compiled`. Null if it gives null.

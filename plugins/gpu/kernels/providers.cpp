@@ -59,7 +59,7 @@ class PlannedOperation : public Operation {
   PlannedOperation(const Device& device, Plan plan, std::span<const std::byte> compiled)
       : plan_(std::move(plan)), code_(Code::of(device, plan_.source(), compiled)) {
     for (Step& step : plan_.steps) {
-      step.launch.overlaps_previous = device.limits().compute_capability >= 90;
+      step.launch.overlaps_previous = device.limits().overlaps_launches;
       kernels_.push_back(&code_->kernel(step.entry));
     }
     info.flags = plan_.candidate.flags;
