@@ -136,6 +136,13 @@ Plans plan_in(const tenon_problem& problem, tenon_type type) {
                           ? 1
                           : machine().threads;
 
+  // With constant f32 weights and no groups, the plugin's own kernels are seldom beaten, and not by
+  // what it can cost to wake OpenMP's threads between their runs, which a race does not see.
+  const bool is_forward = roles.destination.operand == TENON_OUT;
+  const bool has_groups = !is_matmul && problem.groups > 1 && weights.shape[1] > 1;
+  const bool is_long_shot = is_forward && type == TENON_F32 && is_constant(weights) && !has_groups;
+  if (is_long_shot && threads > 1) return {};
+
   const Tensor plain = tensor_of(weights, is_matmul ? 1 : problem.groups);
   const bool packs = !is_matmul || is_constant(weights);
   const auto primitive = Primitive::make(problem, tensor_of(inner.operands[roles.source.operand]),
@@ -166,11 +173,7 @@ Plans plan_in(const tenon_problem& problem, tenon_type type) {
     if (!reorder) return {};
     add_reorder(plan, reorder, is_output);
   }
-  // With constant f32 weights and no groups, the plugin's own kernels are seldom beaten.
-  const bool is_forward = roles.destination.operand == TENON_OUT;
-  const bool has_groups = !is_matmul && problem.groups > 1 && weights.shape[1] > 1;
-  if (is_forward && type == TENON_F32 && is_constant(weights) && !has_groups)
-    plan.flags |= TENON_CANDIDATE_THOROUGH;
+  if (is_long_shot) plan.flags |= TENON_CANDIDATE_THOROUGH;
   return staged(problem, inner, {plan});
 }
 
