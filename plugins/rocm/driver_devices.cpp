@@ -129,6 +129,9 @@ uint64_t native_handle(Context context) { return device_of(context); }
 void make_current(Context context) { TENON_HIP(hipSetDevice, device_of(context)); }
 
 bool belongs_to(Stream stream, Context context) {
+  if (rocm::native(stream) == hipStreamPerThread) {
+    fail(TENON_UNSUPPORTED, "hipStreamPerThread is another stream on each thread");
+  }
   return is_implicit(stream) ||
          TENON_HIP_ENTRY(hipGetStreamDeviceId)(rocm::native(stream)) == device_of(context);
 }

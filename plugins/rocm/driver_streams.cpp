@@ -66,8 +66,7 @@ Stream create_stream() {
 
 void destroy_stream(Stream stream) { TENON_HIP_QUIETLY(hipStreamDestroy, native(stream)); }
 
-// Null, hipStreamLegacy (which early headers lack) and hipStreamPerThread are 0, 1 and 2.
-bool is_implicit(Stream stream) { return address_of(stream) <= address_of(hipStreamPerThread); }
+bool is_implicit(Stream stream) { return native(stream) == nullptr; }
 
 void synchronize(Stream stream) {
   TENON_HIP(hipStreamSynchronize, native(stream));
@@ -138,7 +137,7 @@ Graph end_capture(Stream stream) {
 
 bool is_capturing(Stream stream) {
   // The null stream never records, and asking it is an error while a blocking stream does.
-  if (native(stream) == nullptr) return false;
+  if (is_implicit(stream)) return false;
   hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
   TENON_HIP(hipStreamIsCapturing, native(stream), &status);
   return status != hipStreamCaptureStatusNone;

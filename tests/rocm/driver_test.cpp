@@ -109,7 +109,9 @@ TEST_F(RocmDriver, EventOutlivesItsStream) {
   EXPECT_TRUE(is_complete(event));
 }
 
-TEST_F(RocmDriver, TakesTheLegacyStream) {
+TEST_F(RocmDriver, TakesTheLegacyStreamButNotThePerThreadOne) {
+  const auto per_thread = reinterpret_cast<Stream>(hipStreamPerThread);
+  EXPECT_EQ(status_of([&] { belongs_to(per_thread, retain_context(0)); }), TENON_UNSUPPORTED);
   const auto legacy = reinterpret_cast<Stream>(1);
   EXPECT_FALSE(is_capturing(legacy));
   queue_work(legacy, 9);
