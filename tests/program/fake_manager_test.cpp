@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <tenon/cpp/memory.hpp>
 #include <thread>
 
 #include "tests/program/example.hpp"
@@ -134,6 +135,55 @@ TEST(Packing, KeepsOnlyThePackedCopyOfAConstant) {
   const Report report = t.check(manager, {t.matmul(t.input({1, 256}), t.constant({256, 256}))});
   EXPECT_GT(fake.calls("operations.pack"), 0);
   EXPECT_LT(report.summary().constant_bytes, 2 * 256 * 256 * sizeof(float));
+}
+
+// Functions "f" and "g" multiply inputs of these many rows by one matrix of 1 MiB.
+class SharedWeights : public ::testing::Test {
+ protected:
+  static constexpr int64_t kWidth = 512;
+  static constexpr uint64_t kBytes = kWidth * kWidth * sizeof(float);
+
+  static Module module_of(int64_t f_rows, int64_t g_rows) {
+    Module module;
+    const Value weights =
+        module.constant({TENON_F32, {kWidth, kWidth}}, Floats(kWidth * kWidth, 1));
+    for (const auto& [name, rows] : {std::pair("f", f_rows), std::pair("g", g_rows)}) {
+      const Value x = module.input(std::string("x of ") + name, {TENON_F32, {rows, kWidth}});
+      module.function(name, {{"y", module.matmul(x, weights)}});
+    }
+    return module;
+  }
+
+  SharedWeights() { options.workspace_cap = 4096; }
+
+  uint64_t charged() const { return manager.memory().maximum - manager.memory().available; }
+  uint64_t live() const { return Pool::default_of(manager.device()).statistics().live_bytes; }
+
+  const FakePlugin fake{{.candidates = [](const tenon_problem&) {
+    return std::vector<FakeCandidate>{{.packs_b = true}};
+  }}};
+  const Runtime runtime = runtime_with({}, {&fake});
+  Manager manager = started(runtime, device_named(runtime, "fake:0"));
+  LoadOptions options = untuned();
+};
+
+TEST_F(SharedWeights, ThatTwoFunctionsPackAlikeAreKeptOnceAndWithinTheQuote) {
+  const Module module = module_of(1, 1);
+  const uint64_t cost = manager.load_cost(module, options);
+  manager.load(module, options);
+  EXPECT_LT(live(), kBytes * 3 / 2);
+  EXPECT_EQ(charged(), cost);
+}
+
+TEST_F(SharedWeights, ThatALaterLoadPacksAgainAreChargedAgain) {
+  const Module module = module_of(1, 2);
+  options.function_count = 1;
+  for (const char* const name : {"f", "g"}) {
+    options.functions = &name;
+    manager.load(module, options);
+    EXPECT_GE(charged(), live());
+  }
+  EXPECT_GT(live(), 2 * kBytes);
 }
 
 }  // namespace

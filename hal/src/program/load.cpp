@@ -94,7 +94,7 @@ Load::Load(Device& device, uint32_t lanes, std::vector<Function> functions,
            const std::shared_ptr<SharedValues>& module, LoadSettings settings)
     : device_(device), lanes_(lanes), settings_(std::move(settings)), parts_(functions.size()) {
   for (size_t index = 0; index < parts_.size(); ++index) {
-    auto& [function, program, workspace_cap] = parts_[index];
+    auto& [function, program, workspace_cap, growth] = parts_[index];
     function = std::move(functions[index]);
     optimise(function, settings_.computed_as);
     Plan& plan = program.plan = lower(function);
@@ -196,11 +196,15 @@ void Load::upload_constants(Part& part, const std::vector<bool>& wanted) {
     Device* device = program.plan.devices[buffer.side];
     program.shared[index]->plain = copy = std::make_shared<Buffer>(*device, buffer.bytes());
     targets.push_back({&buffer, device, copy->address()});
+    const auto is_live = [](const auto& packed) { return !packed.second.expired(); };
+    if (std::ranges::any_of(program.shared[index]->packed, is_live)) {
+      part.growth += charged_bytes(buffer);
+    }
   }
   write_constants(part.function.flow, targets);
 }
 
-void Load::pack_constants(Part& part, Ledger& ledger) {
+void Load::pack_constants(Part& part) {
   Program& program = part.program;
   const Plan& plan = program.plan;
   // How many uses still need each constant as it is. One that is never packed needs it for good.
@@ -216,8 +220,17 @@ void Load::pack_constants(Part& part, Ledger& ledger) {
   });
   upload_constants(part, std::vector<bool>(needs.begin(), needs.end()));
 
+  const auto drop_plain = [&](uint32_t buffer) {
+    std::shared_ptr<const Buffer>& plain = program.constants[buffer];
+    if (plain.use_count() == 1) part.growth -= charged_bytes(plan.buffers[buffer]);
+    plain.reset();
+  };
+  // An earlier function of this load may have packed what was uploaded during tuning.
+  for (uint32_t buffer = 0; buffer < needs.size(); ++buffer) {
+    if (needs[buffer] == 0) drop_plain(buffer);
+  }
+
   Lane lane(0);
-  int64_t growth = 0;
   for_each_constant_use(plan, [&](size_t step, tenon_operand operand, uint32_t buffer) {
     const PreparedOperation& operation = *program.steps[step].choice->operation;
     std::shared_ptr<const Buffer>& packed = program.steps[step].packed[operand];
@@ -234,18 +247,24 @@ void Load::pack_constants(Part& part, Ledger& ledger) {
       operation.pack(stream, operand, packed->address(),
                      program.constants[buffer]->address() + offset);
       stream.synchronize();
-      if (side == kHome) growth += packed->bytes();
+      if (side == kHome) part.growth += packed->bytes();
     }
-    if (--needs[buffer] != 0) return;
-    if (side == kHome && program.constants[buffer].use_count() == 1)
-      growth -= plan.buffers[buffer].bytes();
-    program.constants[buffer].reset();
+    if (--needs[buffer] == 0) drop_plain(buffer);
   });
+}
 
-  // Padded or repeated packing comes out of the cap that the workspace left unused.
-  const int64_t spare =
-      packing_allowance(plan) + lanes_ * (part.workspace_cap - program.workspace_bytes[kHome]);
-  if (growth > spare) program.packing_charge = ledger.take(growth - spare);
+// Padded or repeated packing comes out of the caps that the workspaces left unused.
+void Load::charge_growth(Ledger& ledger) {
+  int64_t excess = 0;
+  for (const auto& [function, program, workspace_cap, growth] : parts_) {
+    const int64_t spare =
+        packing_allowance(program.plan) + lanes_ * (workspace_cap - program.workspace_bytes[kHome]);
+    // The floor keeps the sum of vast caps from wrapping.
+    excess = std::max(excess + growth - spare, INT64_MIN / 2);
+  }
+  if (excess > 0)
+    std::ranges::max_element(parts_, {}, &Part::growth)->program.packing_charge =
+        ledger.take(excess);
 }
 
 std::vector<Program> Load::finish(Ledger& ledger) {
@@ -267,11 +286,10 @@ std::vector<Program> Load::finish(Ledger& ledger) {
     side_by_side([&] { choose_candidates(kHome); }, upload_new_constants);
   }
   choose_candidates(kFallback);
+  for (Part& part : parts_) pack_constants(part);
+  charge_growth(ledger);
   std::vector<Program> programs;
-  for (Part& part : parts_) {
-    pack_constants(part, ledger);
-    programs.push_back(std::move(part.program));
-  }
+  for (Part& part : parts_) programs.push_back(std::move(part.program));
   return programs;
 }
 

@@ -30,13 +30,15 @@ class Load {
     Function function;
     Program program;
     uint64_t workspace_cap = 0;
+    int64_t growth = 0;  // of the device's constants, beyond the one plain copy that is charged
   };
 
   uint64_t own_cost(const Part& part) const;
   void charge(Ledger& ledger);
   void choose_candidates(Side side);
   void upload_constants(Part& part, const std::vector<bool>& wanted);
-  void pack_constants(Part& part, Ledger& ledger);
+  void pack_constants(Part& part);
+  void charge_growth(Ledger& ledger);
 
   Device& device_;
   uint32_t lanes_;
