@@ -214,6 +214,19 @@ TEST_P(Copies, BatchesMatchSingleCopies) {
   EXPECT_OK(tenon_copy_batch(device.get(), TENON_TO_HOST, nullptr, 0));
 }
 
+TEST_P(Copies, ABatchMayBeLongerThanOneSubmission) {
+  constexpr uint64_t kCount = 16385;
+  const Bytes source = random_bytes(kCount, 5);
+  const Buffer from = buffer_of(device, source);
+  const Buffer to(device, kCount);
+  std::vector<tenon_copy_range> ranges;
+  for (uint64_t i = 0; i < kCount; ++i) {
+    ranges.push_back({to.address() + kCount - 1 - i, from.address() + i, 1});
+  }
+  copy(device, TENON_ON_DEVICE, ranges);
+  EXPECT_TRUE(same(read_back(device, to.address(), kCount), Bytes(source.rbegin(), source.rend())));
+}
+
 TEST_P(Copies, BoxesMoveTheirRowsAndNothingElse) {
   constexpr uint64_t kBytes = 2 * kMiB;
   const Stream stream(device);

@@ -129,14 +129,21 @@ void copy_batch(Stream& stream, tenon_direction direction,
   if (ranges.size() == 1) {
     return copy_bytes(stream, direction, ranges[0].to, ranges[0].from, ranges[0].bytes);
   }
-  std::vector<tenon_copy_range> direct;
-  std::vector<tenon_copy_range> pageable;
-  for (const tenon_copy_range& range : ranges) {
-    if (range.bytes == 0) continue;
+  const auto is_direct = [&](const tenon_copy_range& range) {
+    if (range.bytes == 0) return false;
     check_copy(direction, range);
-    const bool is_direct = direction == TENON_ON_DEVICE ||
-                           claim_pinned(stream, host_end(range, direction), range.bytes);
-    (is_direct ? direct : pageable).push_back(range);
+    return direction == TENON_ON_DEVICE ||
+           claim_pinned(stream, host_end(range, direction), range.bytes);
+  };
+  // Copying the list would cost more than many short ranges do.
+  const auto rest = std::ranges::find_if_not(ranges, is_direct);
+  if (rest == ranges.end() && !stream.recording()) {
+    return Submission(stream.device(), stream.handle(), direction).send(ranges);
+  }
+  std::vector<tenon_copy_range> direct(ranges.begin(), rest);
+  std::vector<tenon_copy_range> pageable;
+  for (const tenon_copy_range& range : std::span(rest, ranges.end())) {
+    if (range.bytes != 0) (is_direct(range) ? direct : pageable).push_back(range);
   }
   // These go first, since a recording may refuse them.
   if (!pageable.empty()) queue_pageable(stream, direction, Parts(std::move(pageable), direction));

@@ -55,20 +55,25 @@ void Submission::add(const tenon_copy_box& box) {
 }
 
 void Submission::flush() {
+  send(ranges_);
+  ranges_.clear();
+}
+
+void Submission::send(std::span<const tenon_copy_range> ranges) {
   const PluginTable& slots = device_.slots();
-  if (ranges_.size() > 1 && stream_ && slots.streams.copy_ranges) {
-    device_.call("copy a batch", slots.streams.copy_ranges, stream_, direction_, ranges_.data(),
-                 ranges_.size());
-  } else {
-    for (const auto [to, from, bytes] : ranges_) {
-      if (stream_) {
-        device_.call("copy", slots.streams.copy, stream_, direction_, to, from, bytes);
-      } else {
-        device_.call("copy", slots.memory.copy, direction_, to, from, bytes);
-      }
+  while (ranges.size() > 1 && stream_ && slots.streams.copy_ranges) {
+    const size_t count = std::min(ranges.size(), kMostRangesInACall);
+    device_.call("copy a batch", slots.streams.copy_ranges, stream_, direction_, ranges.data(),
+                 count);
+    ranges = ranges.subspan(count);
+  }
+  for (const auto [to, from, bytes] : ranges) {
+    if (stream_) {
+      device_.call("copy", slots.streams.copy, stream_, direction_, to, from, bytes);
+    } else {
+      device_.call("copy", slots.memory.copy, direction_, to, from, bytes);
     }
   }
-  ranges_.clear();
 }
 
 void Submission::send_all(const Parts& parts) {

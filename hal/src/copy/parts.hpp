@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "hal/src/device/box.hpp"
@@ -82,6 +83,8 @@ class Submission {
   void flush();
 
   void send_all(const Parts& parts);
+  // None of them is empty.
+  void send(std::span<const tenon_copy_range> ranges);
 
  private:
   Device& device_;
