@@ -45,11 +45,6 @@ std::vector<fs::path> files_in(const TemporaryFolder& folder) {
   return files;
 }
 
-std::string contents(const fs::path& path) {
-  std::ifstream file(path);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
   return text.replace(text.rfind(from), from.size(), to);
 }

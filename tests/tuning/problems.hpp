@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <fstream>
 #include <tenon/cpp/operation.hpp>
 
 #include "support/layout.hpp"
@@ -33,6 +34,11 @@ inline FakeOptions offering(const std::vector<FakeCandidate>& candidates) {
   FakeOptions options;
   options.candidates = [candidates](const tenon_problem&) { return candidates; };
   return options;
+}
+
+inline std::string contents(const std::filesystem::path& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 // A fresh runtime over a fake device: what a new process would have.

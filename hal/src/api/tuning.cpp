@@ -74,7 +74,7 @@ tenon_status tenon_cache_insert(tenon_device* device, const tenon_problem* probl
 }
 
 tenon_status tenon_cache_count(tenon_runtime* runtime, uint64_t* out_count) {
-  return guarded([&] { need(out_count, "out_count") = cache_of(runtime).all().size(); });
+  return guarded([&] { need(out_count, "out_count") = cache_of(runtime).count(); });
 }
 
 tenon_status tenon_cache_reset(tenon_runtime* runtime) {

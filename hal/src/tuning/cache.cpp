@@ -169,6 +169,15 @@ std::vector<Entry> Cache::all() const {
   return entries;
 }
 
+uint64_t Cache::count() const {
+  std::unordered_set<uint64_t> known;
+  {
+    const std::shared_lock lock(mutex_);
+    for (const auto& [bytes, entry] : entries_) known.insert(hash_of(bytes));
+  }
+  return known.size() + (folder_ ? folder_->count_except(known) : 0);
+}
+
 void Cache::import(std::vector<Entry> entries) {
   // Where a file repeats a key, the entry that took the most effort is written last.
   std::ranges::stable_sort(entries, [](const Entry& first, const Entry& second) {

@@ -29,6 +29,7 @@ class Cache {
 
   // In the order of their keys, without compiled code.
   std::vector<Entry> all() const;
+  uint64_t count() const;
   // All or nothing. An entry that took more effort than its replacement stays.
   void import(std::vector<Entry> entries);
   void reset();

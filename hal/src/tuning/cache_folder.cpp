@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
+#include <map>
 #include <random>
-#include <set>
 
 #include "loader/log.hpp"
 #include "support/bytes.hpp"
@@ -17,9 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr unsigned kSubfolders = 256;
 constexpr uint64_t kBlockBytes = 4 * kKiB;
 constexpr uint64_t kMostFileBytes = 64 * kMiB;
+// How many processes can write at once and still keep to the limit between their trims.
+constexpr uint64_t kWriters = 8;
 constexpr time_t kHour = 3600;
 constexpr char kEntry[] = ".entry";
 constexpr char kUnfinished[] = ".unfinished";
@@ -30,6 +32,8 @@ using File = std::unique_ptr<FILE, decltype([](FILE* file) { std::fclose(file); 
   fail(TENON_UNAVAILABLE, "the tuning cache cannot {} {}: {}", action, path.string(),
        cause.message());
 }
+
+uint64_t on_disk(uint64_t bytes) { return round_up(bytes + 1, kBlockBytes); }
 
 std::error_code last_cause() { return {errno, std::generic_category()}; }
 
@@ -98,13 +102,13 @@ CacheFolder::CacheFolder(const fs::path& root, uint64_t limit_bytes)
     : folder_(root / fmt::format("tuning-v{}", kKeyVersion)),
       subfolder_limit_(limit_bytes / kSubfolders) {}
 
-fs::path CacheFolder::path_of(const std::string& key_bytes) const {
-  const std::string name = fmt::format("{:016x}", hash_of(key_bytes));
+fs::path CacheFolder::path_of(uint64_t hash) const {
+  const std::string name = fmt::format("{:016x}", hash);
   return folder_ / name.substr(0, 2) / (name + kEntry);
 }
 
 std::optional<Entry> CacheFolder::read(const std::string& key_bytes) const {
-  std::optional<Entry> entry = read_file(path_of(key_bytes));
+  std::optional<Entry> entry = read_file(path_of(hash_of(key_bytes)));
   if (entry && entry->key.bytes() != key_bytes) return {};
   return entry;
 }
@@ -119,7 +123,7 @@ std::optional<Entry> CacheFolder::read_file(const fs::path& path) const {
   bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
   try {
     Entry entry = decode_file(bytes);
-    require(path_of(entry.key.bytes()) == path, "it holds another key");
+    require(path_of(hash_of(entry.key.bytes())) == path, "it holds another key");
     return entry;
   } catch (const Error& error) {
     log(TENON_LOG_WARNING, "{}: ignored: {}", path.string(), error.what());
@@ -148,18 +152,30 @@ std::vector<Entry> CacheFolder::read_all() const {
   return entries;
 }
 
-void CacheFolder::write(std::span<const Entry> entries) const {
+uint64_t CacheFolder::count_except(const std::unordered_set<uint64_t>& hashes) const {
+  return std::ranges::count_if(all_files(), [&](const fs::path& path) {
+    const std::string_view text = path.native();
+    uint64_t hash = 0;
+    std::from_chars(&text[text.rfind('/') + 1], text.data() + text.size(), hash, 16);
+    return text.ends_with(kEntry) && !hashes.contains(hash) && read_file(path);
+  });
+}
+
+void CacheFolder::write(std::span<const Entry> entries) {
   Staging staging;
-  std::set<fs::path> subfolders;
+  std::map<uint64_t, fs::path> crowded;
   for (Entry entry : entries) {
     // Compiled code only saves time, so it is not worth a subfolder's other entries.
     if (entry.compiled.size() > std::min(subfolder_limit_, kMostFileBytes) / 2) entry.compiled = {};
-    const fs::path path = path_of(entry.key.bytes());
-    staging.add(path, encode_file(entry));
-    subfolders.insert(path.parent_path());
+    const uint64_t hash = hash_of(entry.key.bytes());
+    const fs::path path = path_of(hash);
+    const std::string bytes = encode_file(entry);
+    staging.add(path, bytes);
+    const uint64_t index = hash / (UINT64_MAX / kSubfolders + 1);
+    if ((room_[index] -= on_disk(bytes.size())) < 0) crowded[index] = path.parent_path();
   }
   staging.rename_all();
-  for (const fs::path& subfolder : subfolders) trim(subfolder);
+  for (const auto& [index, subfolder] : crowded) room_[index] = trim(subfolder) / kWriters;
 }
 
 void CacheFolder::clear() const {
@@ -168,15 +184,16 @@ void CacheFolder::clear() const {
   }
 }
 
-// Removes the oldest entries that pass the limit, and what killed writers left behind.
-void CacheFolder::trim(const fs::path& subfolder) const {
+// Removes the oldest entries that pass the limit, and what killed writers left behind. Returns
+// the bytes that are free below the limit.
+uint64_t CacheFolder::trim(const fs::path& subfolder) const {
   std::vector<std::tuple<time_t, long, uint64_t, fs::path>> files;
   for (fs::path& path : own_files(subfolder)) {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) continue;
     if (path.extension() == kEntry) {
-      files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                         round_up<uint64_t>(status.st_size + 1, kBlockBytes), std::move(path));
+      files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, on_disk(status.st_size),
+                         std::move(path));
     } else if (status.st_mtime + kHour < std::time(nullptr)) {
       unlink(path.c_str());
     }
@@ -186,6 +203,7 @@ void CacheFolder::trim(const fs::path& subfolder) const {
   for (const auto& [seconds, nanoseconds, bytes, path] : files) {
     if ((total += bytes) > subfolder_limit_) unlink(path.c_str());
   }
+  return subfolder_limit_ - std::min(total, subfolder_limit_);
 }
 
 }  // namespace tenon
