@@ -18,6 +18,7 @@ struct Calls {
         bytes(count * sizeof(float)),
         input(input),
         output(output) {
+    if (device.has(TENON_FEATURE_NATIVE_HANDLES)) default_stream = Stream::adopt(device, 0);
     Problem problem(TENON_OP_ELEMENTWISE);
     problem.activation = TENON_ACTIVATION_RELU;
     problem.operands[TENON_OUT] = Layout(TENON_F32, {count});
@@ -53,6 +54,7 @@ struct Calls {
   Buffer a{device, bytes};
   Buffer b{device, bytes};
   Stream stream{device};
+  Stream default_stream;  // where PyTorch may still be writing the input
   Event event{device};
   Operation relu;
   Started manager;
@@ -96,7 +98,11 @@ const std::map<std::string, void (*)(Calls&)> kCalls{
      }},
     {"model, NumPy", [](Calls& c) { c.run(c.on_host); }},
     {"model, NumPy, out=", [](Calls& c) { c.run(c.on_host); }},
-    {"model, PyTorch, out=", [](Calls& c) { c.run(c.resident); }},
+    {"model, PyTorch, out=",
+     [](Calls& c) {
+       if (c.default_stream) c.default_stream.synchronize();
+       c.run(c.resident);
+     }},
     {"model, resident", [](Calls& c) { c.run(c.resident); }},
     {"model, resident, out=", [](Calls& c) { c.run(c.resident); }}};
 

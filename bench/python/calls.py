@@ -103,7 +103,9 @@ def main() -> None:
             if arguments.pytorch:
                 import torch
 
-                names |= {f"torch_{name}": torch.from_dlpack(names[name]) for name in "ab"}
+                # Not a and b themselves: once shared, each use waits for PyTorch's stream.
+                for name in "torch_a", "torch_b":
+                    names[name] = torch.from_dlpack(tenon.tensor(names["x"], device=device))
             for name, statement in (sized | UNSIZED if label == "64 B" else sized).items():
                 timer = timeit.Timer(statement, globals=names)
                 timer.timeit(3)

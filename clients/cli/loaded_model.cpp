@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <future>
 
 #include "clients/cli/npy.hpp"
@@ -38,7 +39,13 @@ onnx::Lowered read_model(const ModelRequest& request, std::map<std::string, Arra
     }
     given[input.name] = {array.shape, array.bytes};
   }
-  return model.lower(given, LoadedModel::kFunction);
+  try {
+    return model.lower(given, LoadedModel::kFunction);
+  } catch (const Exception& error) {
+    if (!strstr(error.what(), "needs to be given")) throw;
+    onnx::invalid("{}: use --shape NAME=1x3x224x224 with its sizes, or --input NAME=FILE.npy",
+                  error.what());
+  }
 }
 
 std::unique_ptr<Manager> open_device(const Runtime& runtime, const std::string& name) {

@@ -98,6 +98,21 @@ std::string file_name_of(const std::string& output, size_t position) {
   return stem + ".npy";
 }
 
+void refuse_to_overwrite_inputs(const LoadedModel& model, const Options& options) {
+  const std::filesystem::path folder = options.output_dir;
+  for (size_t i = 0; i < model.outputs.size() && !folder.empty(); ++i) {
+    const std::string& name = model.outputs[i].name;
+    for (const auto& [input, file] : options.request.files) {
+      std::error_code absent;
+      if (std::filesystem::equivalent(folder / file_name_of(name, i), file, absent)) {
+        throw CLI::ValidationError(
+            "--output-dir",
+            fmt::format("the output \"{}\" would overwrite the input {}", name, file));
+      }
+    }
+  }
+}
+
 Json write_outputs(const LoadedModel& model, const std::filesystem::path& folder) {
   Json outputs = Json::array();
   for (const auto& [name, array] : model.outputs) {
@@ -175,6 +190,7 @@ void run(Options& options) {
     if (error) throw std::system_error(error, "cannot make the folder " + options.output_dir);
   }
   LoadedModel model(request);
+  refuse_to_overwrite_inputs(model, options);
   const Stopwatch running;
   model.run();
   const double first_run = running.milliseconds();

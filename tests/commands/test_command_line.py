@@ -121,7 +121,7 @@ def test_shapes_as_people_type_them(tenon, tmp_path, shape):
         (2, ["--shape", "x=1x8x99999999999999999999x4"], "is not a shape"),
         (2, ["--precision", "f64"], "--precision"),
         (2, ["--repeat", "0"], "--repeat"),
-        (1, [], "[n, 8, h, w], so it needs to be given a shape"),
+        (1, [], "[n, 8, h, w], so it needs to be given a shape: use --shape"),
         (1, ["--shape", "x=1x3x4x4"], "was given the shape 1x3x4x4"),
         (1, ["--shape", "z=1x8x4x4"], "its inputs are: x"),
         (1, ["--shape", "x=9999999x8x9999999x4"], "above the limit"),
@@ -298,3 +298,11 @@ def test_a_chart_does_not_overwrite_its_trace(tenon, tmp_path):
     trace.write_text("a 1 100\n")
     assert "overwrite" in tenon.fails(2, "bench", "pool", "--trace", trace, "--svg", trace)
     assert trace.read_text() == "a 1 100\n"
+
+
+def test_an_output_does_not_overwrite_an_input(tenon, tmp_path):
+    path = tmp_path / f"{block().graph.output[0].name}.npy"
+    np.save(path, np.ones((1, 8, 4, 4)))
+    arguments = [save(block(), tmp_path / "m.onnx"), "--device", "host", "--input", path]
+    assert "overwrite" in tenon.fails(2, "run", *arguments, "--output-dir", tmp_path)
+    assert np.load(path).shape == (1, 8, 4, 4)

@@ -145,3 +145,27 @@ def test_a_large_result_is_an_ordinary_array_that_outlives_its_model(save_model)
     y = tenon.Model(save_model(LAYER), "host", tune="none").run(x)
     assert y.flags.c_contiguous and y.flags.writeable and y.ctypes.data % 256 == 0
     assert_allclose(y, layer(x), atol=1e-5)
+
+
+def test_ctrl_c_ends_tuning_and_the_model_still_runs(save_model, run_python, tmp_path):
+    sums = [f"v{n} = Concat<axis=0>(m{n - 1}, x) m{n} = MatMul(v{n}, x)" for n in range(1, 30)]
+    save_model(f"(float[8, 8] x) => (float[240, 8] m29) {{ m0 = Relu(x) {' '.join(sums)} }}")
+    program = """
+import numpy as np, signal, tenon
+
+def interrupt_once_tuning_has_begun(*_):
+    if tenon.cache.count():
+        raise KeyboardInterrupt
+    signal.setitimer(signal.ITIMER_REAL, 1e-4)
+
+model, x = tenon.Model("model.onnx", "host", tune="thorough"), np.eye(8, dtype=np.float32)
+signal.signal(signal.SIGALRM, interrupt_once_tuning_has_begun)
+try:
+    interrupt_once_tuning_has_begun()
+    model.run(x)
+except KeyboardInterrupt:
+    kept = tenon.cache.count()
+assert np.array_equal(model.run(x), np.tile(x, (30, 1)))
+assert 0 < kept < tenon.cache.count()
+"""
+    run_python(program, TENON_CACHE_DIR=str(tmp_path / "cache"))

@@ -337,3 +337,9 @@ def test_raw_addresses_copy_both_ways(device):
     tenon.upload(device, block.address, source.ctypes.data, 9)
     tenon.download(device, target.ctypes.data, block.address, 9)
     assert_array_equal(target, source)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "uint8", "int16", "complex64"])
+def test_a_type_that_cannot_be_shared_is_named(dtype):
+    with pytest.raises(TypeError, match=f"type, {dtype},"):
+        tenon.from_dlpack(np.ones(2, dtype))

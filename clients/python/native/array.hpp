@@ -19,8 +19,8 @@ struct Array {
     return {tensor->view, tensor.object(), tensor.get()};
   }
 
-  void prepare_for(Stream* stream) const {
-    if (tensor) tensor->prepare_for(stream);
+  void prepare_for(Use& use) const {
+    if (tensor) tensor->prepare_for(use);
   }
   // A NumPy array cannot remember the stream, so for one this waits.
   void note_queued(Stream& stream) const {

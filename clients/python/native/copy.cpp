@@ -57,8 +57,9 @@ void copy(const Array& target, const Array& source, Stream* stream) {
       from.address < to.address + to.bytes()) {
     invalid("the source and the target of a copy overlap");
   }
-  source.prepare_for(stream);
-  target.prepare_for(stream);
+  Use use{stream};
+  source.prepare_for(use);
+  target.prepare_for(use);
   if (!stream) return copy_now(to, from);
   queue_copy(to, from, *stream);
   source.note_queued(*stream);

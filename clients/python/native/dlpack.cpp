@@ -26,6 +26,15 @@ tenon_type type_of(nb::dlpack::dtype given) {
   return TENON_TYPE_NONE;
 }
 
+std::string describe(nb::dlpack::dtype type) {
+  const Code code{type.code};
+  const char* kind = code == Code::Int       ? "int"
+                     : code == Code::UInt    ? "uint"
+                     : code == Code::Complex ? "complex"
+                                             : "float";
+  return fmt::format("{}{}", kind, type.bits);
+}
+
 Device& find_device(int type, int id) {
   switch (type) {
     case nb::device::cpu::value:
@@ -69,7 +78,10 @@ Ref<Tensor> adopt(const nb::dlpack::dltensor& given, bool is_read_only,
                   std::shared_ptr<void> owner) {
   const tenon_type type = type_of(given.dtype);
   if (type == TENON_TYPE_NONE) {
-    throw nb::type_error("the array's type is none of f32, f16, bf16, i8, i32, i64 and bool");
+    throw nb::type_error(
+        fmt::format("the array's type, {}, is none of f32, f16, bf16, i8, i32, i64 and bool",
+                    describe(given.dtype))
+            .c_str());
   }
   View view(type, {given.shape, static_cast<size_t>(given.ndim)}, given.strides);
   view.address = reinterpret_cast<uintptr_t>(given.data) + given.byte_offset;
@@ -113,7 +125,8 @@ void hand_over(Tensor& tensor, nb::handle stream) {
   Device& device = *tensor.view.device;
   const int64_t number =
       stream.is_none() ? default_stream_number(device) : nb::cast<int64_t>(stream);
-  tensor.prepare_for(number == default_stream_number(device) ? device.default_stream() : nullptr);
+  Use use{number == default_stream_number(device) ? device.default_stream() : nullptr};
+  tensor.prepare_for(use);
   tensor.share();
 }
 

@@ -40,7 +40,6 @@ bool Function::suits(const Arrays& inputs) const {
 void Function::bind(Bound& bound, size_t position, const std::string& name,
                     const Array& array) const {
   const View& view = array.view;
-  array.prepare_for(nullptr);
   const std::pair<const Device*, tenon_address> place(view.device, view.address);
   if (bound.places[position] == place || view.bytes() == 0) return;
   const tenon_shape shape = view.c_shape();
@@ -53,6 +52,9 @@ void Function::bind(Bound& bound, size_t position, const std::string& name,
 }
 
 void Function::run(const Arrays& inputs, const Arrays& outputs) {
+  Use at_once;
+  for (const Array& array : inputs) array.prepare_for(at_once);
+  for (const Array& array : outputs) array.prepare_for(at_once);
   std::unique_ptr<Bound> bound = spare_ ? std::move(spare_) : std::make_unique<Bound>();
   bound->places.resize(inputs.size() + outputs.size());
   for (size_t index = 0; index < inputs.size(); ++index)

@@ -25,6 +25,22 @@ Manager start_manager(const Device& device) {
   return manager;
 }
 
+tenon_status check_signals(void*, uint32_t, uint32_t) {
+  const nb::gil_scoped_acquire held;
+  return PyErr_Occurred() || PyErr_CheckSignals() != 0 ? TENON_CANCELLED : TENON_OK;
+}
+
+// Ctrl-C ends it after the problem in hand. Only the main thread hears of signals.
+void load_interruptibly(Manager& manager, const Module& module, LoadOptions options) {
+  if (gettid() == getpid()) options.progress = check_signals;
+  try {
+    without_gil([&] { manager.load(module, options); });
+  } catch (const Exception&) {
+    if (PyErr_Occurred()) throw nb::python_error();
+    throw;
+  }
+}
+
 [[noreturn]] void wrong_call(const std::string& message) { throw nb::type_error(message.c_str()); }
 
 struct Arguments {
@@ -186,7 +202,7 @@ class Model {
       const std::shared_ptr<Function> oldest = std::move(functions_.back());
       functions_.pop_back();
     }
-    without_gil([&] { manager_.load(lowered.module, options_); });
+    load_interruptibly(manager_, lowered.module, options_);
     auto function = std::make_shared<Function>(manager_, name, lowered, file_->inputs(), inputs,
                                                std::move(elements));
     functions_.insert(functions_.begin(), function);

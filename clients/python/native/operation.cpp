@@ -115,7 +115,8 @@ class Operation {
     require_like(target, result_);
     addresses[TENON_OUT] = target.address;
 
-    for (const Array& array : arrays) array.prepare_for(stream);
+    Use use{stream};
+    for (const Array& array : arrays) array.prepare_for(use);
     (stream ? *stream : device_.own_stream()).use([&](const cpp::Stream& core) {
       core_.run(core, addresses);
       if (!stream) core.synchronize();

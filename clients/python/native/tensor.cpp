@@ -114,12 +114,13 @@ void Tensor::note_queued(Stream& stream) {
   if (earlier) order(*earlier, &stream);
 }
 
-void Tensor::prepare_for(Stream* next) {
+void Tensor::prepare_for(Use& next) {
   if (pool_) pool_->require_awake();
-  if (shared_on_) order(*shared_on_, next);
-  if (!is_busy() || last_stream_.get() == next) return;
+  if (shared_on_ && std::exchange(next.follows, shared_on_) != shared_on_)
+    order(*shared_on_, next.stream);
+  if (!is_busy() || last_stream_.get() == next.stream) return;
   const Ref<Stream> earlier = last_stream_;
-  order(*earlier, next);
+  order(*earlier, next.stream);
 }
 
 void bind_tensors(nb::module_& module) {

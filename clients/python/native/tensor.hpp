@@ -5,6 +5,12 @@
 
 namespace tenon::python {
 
+// One call's use of its arrays: on a stream, or at once if that is null.
+struct Use {
+  Stream* stream = nullptr;
+  const Stream* follows = nullptr;  // a default stream, which the call need wait for only once
+};
+
 // Elements on a device. It remembers the stream that last used it, so that neither its next use nor
 // its end can overtake that work.
 class Tensor {
@@ -16,8 +22,8 @@ class Tensor {
   Tensor(const Tensor&) = delete;
   ~Tensor();
 
-  // Orders the next use after the earlier ones: on that stream, or at once if it is null.
-  void prepare_for(Stream* next);
+  // Orders the next use after the earlier ones.
+  void prepare_for(Use& next);
   // The stream's work so far uses the tensor.
   void note_queued(Stream& stream);
   // Another library may now work on it, on the device's default stream.

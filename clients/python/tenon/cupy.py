@@ -3,6 +3,7 @@
 import functools
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -66,8 +67,11 @@ def _allocate(size: int, device: int) -> int:
     return _memory_of(device).allocate(size)
 
 
-def _free(address: int, device: int) -> None:
-    _memory_of(device).pool.free(address)
+# Arrays may be freed at exit, after Python has emptied this module.
+def _free(
+    address: int, device: int, memory_of: Callable[[int], _DeviceMemory] = _memory_of
+) -> None:
+    memory_of(device).pool.free(address)
 
 
 def install() -> None:

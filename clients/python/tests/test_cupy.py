@@ -1,5 +1,7 @@
 """CuPy on Tenon's pool."""
 
+import subprocess
+import sys
 import weakref
 
 import pytest
@@ -94,3 +96,14 @@ def test_sleep_and_wake(pool):
     assert pool.statistics().reserved_bytes == 0
     pool.wake()
     assert (array == 5).all()
+
+
+def test_arrays_that_outlive_the_module_are_freed_quietly():
+    program = """
+import cupy, sys, tenon.cupy
+tenon.cupy.install()
+sys.kept = tenon.cupy, cupy.ones(1000)
+kept = cupy.fft.fft(cupy.ones(1 << 20))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

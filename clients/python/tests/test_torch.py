@@ -1,6 +1,7 @@
 """PyTorch on Tenon's pool. The allocator stays for the life of the process."""
 
 import gc
+import os
 import subprocess
 import sys
 
@@ -262,7 +263,10 @@ def test_a_copy_follows_the_current_stream():
     assert tenon.torch.to_cpu(tensor.fill_(9)).eq(9).all()
 
 
-def test_an_unmodified_program_runs_through_the_launcher(tmp_path):
+@pytest.mark.parametrize(
+    "settings", ["backend:cudaMallocAsync", "max_split_size_mb:64, backend:native"]
+)
+def test_an_unmodified_program_runs_through_the_launcher(tmp_path, settings):
     script = tmp_path / "a job.py"
     script.write_text(
         "import sys, torch\n"
@@ -270,5 +274,8 @@ def test_an_unmodified_program_runs_through_the_launcher(tmp_path):
         "kept = torch.ones(3, device='cuda')\n"
         "print(kept.sum().item(), torch.cuda.get_allocator_backend(), sys.argv[1:])\n"
     )
-    output = subprocess.check_output([sys.executable, "-m", "tenon.torch", script, "--x", "1"])
+    output = subprocess.check_output(
+        [sys.executable, "-m", "tenon.torch", script, "--x", "1"],
+        env={**os.environ, "PYTORCH_CUDA_ALLOC_CONF": settings},
+    )
     assert output == b"3.0 tenon ['--x', '1']\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from typing import TYPE_CHECKING, TypeAlias
 
 import tenon
@@ -20,6 +21,15 @@ def is_installed() -> bool:
     import torch
 
     return torch.version.cuda is not None and torch.cuda.get_allocator_backend() == "tenon"
+
+
+def _drop_backend_setting() -> None:
+    """PyTorch fails an assertion if its settings name any allocator but the one in use."""
+    for name in {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"} & os.environ.keys():
+        settings = os.environ[name].split(",")
+        os.environ[name] = ",".join(
+            one for one in settings if one.split(":")[0].strip() != "backend"
+        )
 
 
 def install() -> None:
@@ -41,6 +51,7 @@ def install() -> None:
     entry = load_allocator().tenon_torch_install
     entry.argtypes = [ctypes.c_void_p, ctypes.c_int]
     entry.restype = ctypes.c_char_p
+    _drop_backend_setting()
     torch.cuda.empty_cache()
     if failure := entry(tenon.runtime_handle(), started):
         raise RuntimeError(failure.decode(errors="replace"))
