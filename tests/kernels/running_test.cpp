@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <list>
 
+#include "conformance/operations/inputs.hpp"
 #include "conformance/operations/names.hpp"
 #include "plugins/cuda/kernels/hopper.hpp"
 #include "plugins/cuda/libraries/providers.hpp"
@@ -36,12 +37,32 @@ std::vector<Case> as_cases(const Problems& problems) {
   return cases;
 }
 
-class SmallProblems : public OfCase {};
-TEST_P(SmallProblems, AreRightWithEveryKernel) {
-  Rig rig(GetParam());
-  EXPECT_GT(rig.run_plans(cuda::plan_hopper) + rig.run_plans(plan_portable), 0);
+// The portable kernel for these takes racecheck minutes, and the other cases show it the same code.
+bool is_long_product(const Case& test) {
+  return test.problem.op <= TENON_OP_MATMUL && !conformance::is_small(test.problem);
 }
-INSTANTIATE_TEST_SUITE_P(, SmallProblems, testing::ValuesIn(conformance::all_cases()), name_of);
+
+std::vector<Case> long_products() {
+  std::vector<Case> cases;
+  std::ranges::copy_if(conformance::all_cases(), std::back_inserter(cases), is_long_product);
+  return cases;
+}
+
+class Cases : public OfCase {};
+TEST_P(Cases, AreRightWithEveryKernel) {
+  Rig rig(GetParam());
+  rig.run_plans(cuda::plan_hopper);
+  if (!is_long_product(GetParam())) {
+    EXPECT_GT(rig.run_plans(plan_portable), 0);
+  }
+}
+INSTANTIATE_TEST_SUITE_P(, Cases, testing::ValuesIn(conformance::all_cases()), name_of);
+
+class LongProducts : public OfCase {};
+TEST_P(LongProducts, AreRightWithEveryPortableKernel) {
+  EXPECT_GT(Rig(GetParam()).run_plans(plan_portable), 0);
+}
+INSTANTIATE_TEST_SUITE_P(, LongProducts, testing::ValuesIn(long_products()), name_of);
 
 class Layers : public OfCase {};
 TEST_P(Layers, AreRightWithEveryHopperKernel) {

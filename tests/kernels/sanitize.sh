@@ -16,14 +16,17 @@ for tool; do
   options=(--tool "$tool" --error-exitcode 1 --show-backtrace no --print-limit 1000)
   # Without the padding, an overrun could land in the next allocation.
   [ "$tool" != memcheck ] || options+=(--padding 4096)
+  filter='-Huge*'
+  [ "$tool" != racecheck ] || filter+=':LongProducts.*'
   shards=()
   for ((shard = 0; shard < GTEST_TOTAL_SHARDS; ++shard)); do
     GTEST_SHARD_INDEX=$shard compute-sanitizer "${options[@]}" "$program" \
-      --gtest_filter="${FILTER:--Huge*}" >"$logs/$tool.$shard" 2>&1 &
+      --gtest_filter="${FILTER:-$filter}" >"$logs/$tool.$shard" 2>&1 &
     shards+=($!)
   done
   result=clean
   for shard in "${shards[@]}"; do wait "$shard" || result=FAILED; done
+  ! grep -q '^=* Warning' "$logs/$tool".* || result=FAILED
   families=$(sed -n 's/^kernel \([a-z]*\).*/\1/p' "$logs/$tool".* | sort | uniq -c | xargs)
   [ -n "$families" ] || result="FAILED, having run no kernel"
   echo "$tool: $result after $((SECONDS - start)) s: $families"

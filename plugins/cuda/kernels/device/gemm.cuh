@@ -243,6 +243,11 @@ INLINE void consume(const Operands& operands, const Place& place, u32 warp) {
   const u32 group = warp / 4 % GROUPS;
   const Index first_n = place.tile_n * TILE_N;
   Finish::prefetch_bias(operands, first_n);
+  // Pieces may come before this, and the phase still lasts until it.
+  if (SPLIT > 1 && threadIdx.x == 0) {
+    gathered().arrive_and_expect((kPieces - place.rank + SPLIT - 1) / SPLIT * (SPLIT - 1) *
+                                 kPieceBytes);
+  }
   await_inputs();
   Finish::load_bias(operands, first_n, TEAMS * kTeamThreads);
   asm volatile("bar.sync 1, %0;" ::"n"(TEAMS * kTeamThreads) : "memory");
@@ -301,11 +306,7 @@ tenon_run(const __grid_constant__ tenon::GemmOperands given) {
   if (threadIdx.x < STAGES) {
     filled(threadIdx.x).start(1);
     emptied(threadIdx.x).start(4 * GROUPS);
-    if (SPLIT > 1 && threadIdx.x == 0) {
-      gathered().start(1);
-      gathered().arrive_and_expect((kPieces - place.rank + SPLIT - 1) / SPLIT * (SPLIT - 1) *
-                                   kPieceBytes);
-    }
+    if (SPLIT > 1 && threadIdx.x == 0) gathered().start(1);
     Barrier::publish();
   }
   if constexpr (SPLIT > 1) {
