@@ -1,6 +1,7 @@
 // Launches a kernel of our own, then records it and replays it.
 //   example_custom_kernel host build/kernels/scale.so
 //   example_custom_kernel cuda build/kernels/scale.ptx
+//   example_custom_kernel vulkan build/kernels/scale.spv
 #include <cstdio>
 #include <fstream>
 #include <tenon/cpp/copy.hpp>

@@ -4,12 +4,12 @@
 
 #include "hal/reference/reference.hpp"
 #include "support/error.hpp"
+#include "support/operand_name.hpp"
 
 namespace tenon::reference {
 namespace {
 
 constexpr int64_t kMostElements = int64_t{1} << 48;
-constexpr const char* kOperandNames[] = {"OUT", "A", "B", "C", "BIAS", "SIDE"};
 
 using OperandSet = std::initializer_list<tenon_operand>;
 
@@ -177,7 +177,7 @@ class Checker {
       const bool is_needed = std::ranges::count(needed, operand) != 0;
       if (std::ranges::count(optional, operand)) continue;
       require(is_present(at(operand)) == is_needed, "the operation {} operand {}",
-              is_needed ? "needs" : "takes no", kOperandNames[operand]);
+              is_needed ? "needs" : "takes no", operand_name(operand));
     }
   }
 
@@ -205,21 +205,21 @@ class Checker {
   void require_shape(tenon_operand operand, const Index& shape) const {
     const std::span<const int64_t> wanted(shape.data(), out().rank);
     if (!is_present(at(operand)) || std::ranges::equal(shape_of(at(operand)), wanted)) return;
-    fail(TENON_INVALID_ARGUMENT, "{} is {}, and must be {}", kOperandNames[operand],
+    fail(TENON_INVALID_ARGUMENT, "{} is {}, and must be {}", operand_name(operand),
          describe(at(operand)), describe(dense_layout(at(operand).type, wanted)));
   }
 
   void require_types(OperandSet operands, tenon_type type) const {
     for (tenon_operand operand : operands) {
       require(!is_present(at(operand)) || at(operand).type == type, "{} is {}, and must be {}",
-              kOperandNames[operand], type_name(at(operand).type), type_name(type));
+              operand_name(operand), type_name(at(operand).type), type_name(type));
     }
   }
 
   void require_ranks(OperandSet operands, uint32_t rank) const {
     for (tenon_operand operand : operands) {
       require(at(operand).rank == rank, "{} has rank {}, and must have rank {}",
-              kOperandNames[operand], at(operand).rank, rank);
+              operand_name(operand), at(operand).rank, rank);
     }
   }
 
@@ -291,7 +291,7 @@ void check_common_rules(const tenon_problem& problem) {
   require(is_present(problem.operands[TENON_OUT]), "the operation needs operand OUT");
   for (tenon_operand operand = 0; operand < TENON_OPERAND_COUNT; ++operand) {
     const tenon_layout& layout = problem.operands[operand];
-    if (is_present(layout)) check_layout(layout, kOperandNames[operand]);
+    if (is_present(layout)) check_layout(layout, operand_name(operand));
   }
   require_distinct_elements(problem.operands[TENON_OUT]);
 }

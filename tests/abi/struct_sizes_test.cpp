@@ -180,5 +180,34 @@ TEST_F(StructSizes, ModulesAndManagers) {
   tenon_tensor_destroy(tensor);
 }
 
+TEST(UnknownValues, AreUnsupportedAndNeverIgnored) {
+  constexpr uint32_t kLater = 1 << 20;
+  const FakePlugin fake;
+  const Runtime runtime = runtime_with({}, {&fake});
+  tenon_device* const device = device_named(runtime, "fake:0").get();
+  const auto refused = [](tenon_status status) { return failed(status, TENON_UNSUPPORTED); };
+  EXPECT_TRUE(refused(made(tenon_event_destroy, tenon_event_create, device, kLater)));
+  EXPECT_TRUE(refused(made(tenon_page_destroy, tenon_page_create, device, 2 << 20, kLater)));
+  EXPECT_TRUE(refused(made(tenon_placer_destroy, tenon_placer_create, runtime.get(), kLater)));
+  EXPECT_TRUE(refused(tenon_copy_batch(device, kLater, nullptr, 0)));
+
+  tenon_module* module = nullptr;
+  ASSERT_OK(tenon_module_create(&module));
+  const tenon_shape shape{TENON_F32, 4, {1, 1, 2, 2}};
+  const tenon_window window{.size = TENON_WINDOW_SIZE, .extents = {1, 1}};
+  tenon_value x = 0;
+  tenon_value y = 0;
+  EXPECT_TRUE(refused(tenon_module_input(module, "x", &shape, kLater, &x)));
+  EXPECT_OK(tenon_module_input(module, "x", &shape, 0, &x));
+  EXPECT_TRUE(refused(tenon_module_softmax(module, x, -1, kLater, &y)));
+  EXPECT_TRUE(refused(tenon_module_attention(module, x, x, x, 0, 1, kLater, &y)));
+  EXPECT_TRUE(refused(tenon_module_unary(module, kLater, x, 0, 0, &y)));
+  EXPECT_TRUE(refused(tenon_module_binary(module, kLater, x, x, &y)));
+  EXPECT_TRUE(refused(tenon_module_reduce(module, kLater, x, nullptr, 0, 0, &y)));
+  EXPECT_TRUE(refused(tenon_module_pool(module, x, kLater, &window, &y)));
+  EXPECT_TRUE(refused(tenon_module_convert(module, x, kLater, &y)));
+  tenon_module_destroy(module);
+}
+
 }  // namespace
 }  // namespace tenon::testing

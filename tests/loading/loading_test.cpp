@@ -137,6 +137,32 @@ TEST(Discovery, AHalfCopiedPluginAndOneWithoutDevicesAreExplained) {
                                             Pair("twin_a.so", HasSubstr("cut short"))));
 }
 
+TEST(Discovery, ADeviceWithTooLittleAlignmentIsSkippedWithTheReason) {
+  const FakePlugin fake;
+  static tenon_device_slots honest;
+  honest = *fake.table().device;
+  tenon_device_slots slots = honest;
+  slots.describe = [](void* context, uint32_t ordinal, tenon_device_info* info,
+                      tenon_error* error) {
+    const tenon_status status = honest.describe(context, ordinal, info, error);
+    info->alignment = TENON_MIN_ALIGNMENT / 2;
+    return status;
+  };
+  tenon_plugin table = fake.table();
+  table.device = &slots;
+  Runtime runtime = runtime_with({});
+  runtime.add_plugin(table);
+  EXPECT_TRUE(runtime.devices().empty());
+  EXPECT_THAT(runtime.skipped().at(0).reason, HasSubstr("alignment 128"));
+}
+
+TEST(Discovery, ATextThatIsCutShortEndsWithAWholeCharacter) {
+  const std::string fitting(TENON_TEXT_BYTES - 2, 'x');
+  const FakePlugin fake({.device_name = fitting + "\u00e9"});
+  const Runtime runtime = runtime_with({}, {&fake});
+  EXPECT_EQ(runtime.devices().at(0).info().name, fitting);
+}
+
 TEST(Discovery, NeverLooksInTheWorkingDirectory) {
   const PluginFolder folder{"good"};
   const Finished run = run_shell(

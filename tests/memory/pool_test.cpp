@@ -9,6 +9,13 @@ namespace {
 using Pools = OnEveryDevice;
 TENON_ON_EVERY_DEVICE(Pools);
 
+TEST_P(Pools, GetABufferBackAsSoonAsAnotherIsMovedOverIt) {
+  Buffer first(device, 1000);
+  Buffer second(device, 24);
+  first = std::move(second);
+  EXPECT_EQ(Pool::default_of(device).statistics().live_bytes, 24U);
+}
+
 TEST_P(Pools, ReuseFreedMemoryAndCountIt) {
   const Stream stream(device);
   Pool pool(device);

@@ -27,6 +27,11 @@ tenon_window read_window(const tenon_window* window) {
                       "window");
 }
 
+tenon_problem_flags read_flags(tenon_problem_flags flags) {
+  require_known_flags(flags, 2 * TENON_PROBLEM_LOGARITHM - 1, "problem");
+  return flags;
+}
+
 }  // namespace
 
 tenon_status tenon_module_create(tenon_module** out_module) {
@@ -161,7 +166,7 @@ tenon_status tenon_module_reduce(tenon_module* module, tenon_reduction reduction
 tenon_status tenon_module_softmax(tenon_module* module, tenon_value x, int64_t axis,
                                   tenon_problem_flags flags, tenon_value* out_value) {
   return build(module, "softmax", {x}, {}, out_value,
-               [&](Builder& builder) { return builder.softmax(x, axis, flags); });
+               [&](Builder& builder) { return builder.softmax(x, axis, read_flags(flags)); });
 }
 
 tenon_status tenon_module_layer_norm(tenon_module* module, tenon_value x, tenon_value scale,
@@ -176,7 +181,7 @@ tenon_status tenon_module_attention(tenon_module* module, tenon_value query, ten
                                     tenon_value value, tenon_value bias, float scale,
                                     tenon_problem_flags flags, tenon_value* out_value) {
   return build(module, "attention", {query, key, value}, {bias}, out_value, [&](Builder& builder) {
-    return builder.attention(query, key, value, bias, scale, flags);
+    return builder.attention(query, key, value, bias, scale, read_flags(flags));
   });
 }
 

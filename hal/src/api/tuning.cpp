@@ -45,9 +45,7 @@ tenon_status tenon_cache_find(tenon_device* device, const tenon_problem* problem
     Device& core = unwrap(device);
     Cache& cache = core.runtime().service<Cache>();
     tenon_cache_entry& out = need(out_entry, "out_entry");
-    require(out.size >= kOldestEntrySize,
-            "the size of the cache entry is {}, and must be at least {}", out.size,
-            kOldestEntrySize);
+    require_size(out.size, kOldestEntrySize, "cache entry");
     const bool found = need(problem, "problem").size == TENON_PROBLEM_SIZE
                            ? cache.find(core, *problem, out)
                            : cache.find(core, read_problem(problem), out);

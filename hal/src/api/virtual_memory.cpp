@@ -82,6 +82,7 @@ tenon_status tenon_page_create(tenon_device* device, uint64_t bytes, tenon_page_
                                tenon_page** out_page) {
   return guarded([&] {
     tenon_page*& out = need(out_page, "out_page");
+    require_known_flags(flags, TENON_PAGE_EXPORTABLE, "page");
     out = new tenon_page(unwrap(device), bytes, flags);
   });
 }

@@ -1,7 +1,7 @@
 #include "hal/src/memory/buffer.hpp"
 
+#include "hal/src/device/quietly.hpp"
 #include "hal/src/memory/pool.hpp"
-#include "loader/log.hpp"
 
 namespace tenon {
 
@@ -24,11 +24,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 }
 
 Buffer::~Buffer() {
-  try {
-    if (address_ != 0) pool_->free(stream_, address_);
-  } catch (const std::exception& error) {
-    log(TENON_LOG_WARNING, "while freeing a buffer: {}", error.what());
-  }
+  if (address_ != 0) quietly("freeing a buffer", [&] { pool_->free(stream_, address_); });
 }
 
 void Buffer::record_use(Stream& user) const {

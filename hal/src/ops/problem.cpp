@@ -10,12 +10,10 @@ namespace {
 
 constexpr uint32_t kMostAlignment = 256;
 
-bool is_convolution(tenon_op op) { return op <= TENON_OP_CONVOLUTION_FILTER_GRADIENT; }
-bool slides_a_window(tenon_op op) { return is_convolution(op) || op == TENON_OP_POOL; }
 bool has_epilogue(tenon_op op) { return op == TENON_OP_CONVOLUTION || op == TENON_OP_MATMUL; }
 
 bool prefers_channels_last(const tenon_problem& problem) {
-  return slides_a_window(problem.op) &&
+  return slides_window(problem.op) &&
          std::any_of(problem.operands, problem.operands + TENON_C, [](const tenon_layout& layout) {
            return is_present(layout) && is_channels_last(layout) && !is_dense(layout);
          });
@@ -61,7 +59,7 @@ void copy_activation(tenon_problem& to, const tenon_problem& from) {
 
 std::string per_axis(const tenon_problem& problem, const char* name, const int32_t* values,
                      int32_t usual) {
-  const uint32_t axes = slides_a_window(problem.op) ? problem.operands[TENON_OUT].rank - 2 : 0;
+  const uint32_t axes = slides_window(problem.op) ? problem.operands[TENON_OUT].rank - 2 : 0;
   if (std::count(values, values + axes, usual) == axes) return {};
   std::string text = fmt::format(" {} {}", name, values[0]);
   for (uint32_t axis = 1; axis < axes; ++axis) text += fmt::format("x{}", values[axis]);
@@ -92,7 +90,7 @@ tenon_problem canonical(const tenon_problem& given) {
   problem.flags = given.flags & TENON_PROBLEM_DETERMINISTIC;
   if (op == TENON_OP_ATTENTION) problem.flags |= given.flags & TENON_PROBLEM_CAUSAL;
   if (op == TENON_OP_SOFTMAX) problem.flags |= given.flags & TENON_PROBLEM_LOGARITHM;
-  if (slides_a_window(op)) copy_window(problem, given);
+  if (slides_window(op)) copy_window(problem, given);
   if (op == TENON_OP_ELEMENTWISE) problem.combine = given.combine;
   if (op == TENON_OP_POOL || op == TENON_OP_REDUCE) problem.reduction = given.reduction;
   if (op == TENON_OP_LAYER_NORM) problem.epsilon = given.epsilon + 0.0F;

@@ -6,6 +6,10 @@
 
 namespace tenon {
 
+inline bool slides_window(tenon_op op) {
+  return op <= TENON_OP_CONVOLUTION_FILTER_GRADIENT || op == TENON_OP_POOL;
+}
+
 // A caller's problem, of any minor version, in this build's form.
 tenon_problem read_problem(const tenon_problem* given);
 

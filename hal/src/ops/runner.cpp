@@ -5,11 +5,10 @@
 #include "hal/src/copy/copy.hpp"
 #include "hal/src/device/validator.hpp"
 #include "support/layout.hpp"
+#include "support/operand_name.hpp"
 
 namespace tenon {
 namespace {
-
-constexpr const char* kOperandNames[] = {"OUT", "A", "B", "C", "BIAS", "SIDE"};
 
 bool is_constant(const tenon_layout& layout) { return layout.flags & TENON_LAYOUT_CONSTANT; }
 
@@ -31,7 +30,7 @@ Runner::~Runner() { drain(users_); }
 
 void Runner::require_operand(tenon_operand operand, tenon_address address) const {
   const tenon_layout& layout = operation_->problem().operands[operand];
-  const char* name = kOperandNames[operand];
+  const char* name = operand_name(operand);
   if (!is_present(layout)) return require(address == 0, "the problem has no operand {}", name);
   require(address != 0, "operand {} is null", name);
   require((address & (layout.alignment - 1)) == 0,

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "hal/src/ops/problem.hpp"
 #include "hal/src/program/plan.hpp"
 
 namespace tenon::program {

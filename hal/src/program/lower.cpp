@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "hal/src/ops/problem.hpp"
 #include "hal/src/program/plan.hpp"
 
 namespace tenon::program {

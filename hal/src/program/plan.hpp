@@ -75,10 +75,6 @@ void for_each_operand(AnyStep& step, const Visit& visit) {
   }
 }
 
-inline bool slides_window(tenon_op op) {
-  return op <= TENON_OP_CONVOLUTION_FILTER_GRADIENT || op == TENON_OP_POOL;
-}
-
 // The stages of planning, in order.
 
 // Gives each value a layout, with a copy wherever a reader needs another.
