@@ -75,9 +75,10 @@ Image driver::compile(const std::string& source, std::string_view architecture,
   const std::string target = fmt::format("--gpu-architecture={}", architecture);
   std::vector<const char*> options{target.c_str(), "-std=c++17"};
   for (const std::string& option : more) options.push_back(option.c_str());
-  // The compiler has global state, which hipRTC 5.2 does not guard as later releases do.
+  // The compiler has global state, which early releases do not guard.
   static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  std::unique_lock lock(mutex, std::defer_lock);
+  if (rocm::is_older_than(5, 7)) lock.lock();
   return rocm::Program(source).compile(std::move(options));
 }
 

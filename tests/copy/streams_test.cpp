@@ -203,7 +203,9 @@ TEST_P(NativeHandles, GoOutAndComeBackOrAreUnsupported) {
     EXPECT_TRUE(throws([&] { Stream::adopt(device, 1); }, TENON_UNSUPPORTED));
     return;
   }
-  EXPECT_NE(native_handle(device), 0);
+  // HIP knows a device by its ordinal.
+  EXPECT_EQ(native_handle(device) == 0, device.name() == "rocm:0");
+  if (!device.has(TENON_FEATURE_GRAPHS)) GTEST_SKIP() << "the driver does not record";
   const Buffer buffer = buffer_of(device, {0, 0});
   owner.begin_recording();
   {
