@@ -186,3 +186,14 @@ def test_the_cache_survives_export_clear_and_import(cache_folder):
     assert tenon.cache.import_json(exported) == (1, 0)
     again = tune.matmul(a, a).report()
     assert (again.source, again.winner) == ("cached", first.winner)
+
+
+def test_a_wrong_call_of_an_operation_is_a_type_error():
+    x = np.ones(4, np.float32)
+    relu = tenon.tune.elementwise(x, activation="relu")
+    assert relu(x, None, out=None, stream=None).numpy().tolist() == [1] * 4
+    for arrays, named in ([], {}), ([x] * 9, {}), ([x], {"output": x}), ([x], {"stream": 0}):
+        with pytest.raises(TypeError):
+            relu(*arrays, **named)
+    with pytest.raises(TypeError, match="__init__"):
+        tenon.Operation.__new__(tenon.Operation)(x)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <boost/container/static_vector.hpp>
 #include <tenon/cpp/operation.hpp>
 
@@ -87,11 +88,10 @@ class Operation {
     without_gil([&] { core_ = {}; });
   }
 
-  // Four parameters are faster than *args. None marks an absent one, as it does for the examples.
-  nb::object run(nb::handle a, nb::handle b, nb::handle c, nb::handle d, nb::handle out,
-                 Stream* stream) {
-    boost::container::static_vector<nb::handle, 4> given;
-    for (const nb::handle array : {a, b, c, d}) {
+  // None marks an absent array, as it does for the examples.
+  nb::object run(nb::handle arguments, nb::handle out, Stream* stream) {
+    boost::container::small_vector<nb::handle, TENON_OPERAND_COUNT> given;
+    for (const nb::handle array : nb::borrow<nb::tuple>(arguments)) {
       if (!array.is_none()) given.push_back(array);
     }
     if (given.size() != inputs_.size()) {
@@ -153,14 +153,39 @@ class Operation {
   cpp::Operation core_;
 };
 
+// As a slot, since Python's way to a bound __call__ is a third of a small run's cost.
+PyObject* call_operation(PyObject* self, PyObject* arrays, PyObject* named) {
+  try {
+    if (!nb::inst_ready(self)) throw nb::type_error("the operation's __init__ has not run");
+    nb::handle out = Py_None;
+    Stream* stream = nullptr;
+    PyObject* name = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &name, &value);) {
+      const bool is_text = PyUnicode_Check(name);
+      if (is_text && PyUnicode_CompareWithASCIIString(name, "out") == 0) {
+        out = value;
+      } else if (!is_text || PyUnicode_CompareWithASCIIString(name, "stream") != 0) {
+        throw nb::type_error(
+            "an operation takes its arrays in order, and `out` and `stream` by name");
+      } else if (value != Py_None && !nb::try_cast(nb::handle(value), stream)) {
+        throw nb::type_error("`stream` is a tenon.Stream; Stream.adopt wraps another library's");
+      }
+    }
+    return nb::inst_ptr<Operation>(self)->run(arrays, out, stream).release().ptr();
+  } catch (...) {
+    return raise_current_exception();
+  }
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& module) {
-  nb::class_<Operation>(module, "Operation", "One tuned operation. See tenon.tune.")
+  static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_operation)}, {}};
+  nb::class_<Operation>(module, "Operation", "One tuned operation. See tenon.tune.",
+                        nb::type_slots(kSlots))
       .def(nb::init<tenon_op, const nb::tuple&, const nb::tuple&, const nb::list&, const nb::dict&,
                     const std::string&>())
-      .def("__call__", &Operation::run, "a"_a, "b"_a = nb::none(), "c"_a = nb::none(),
-           "d"_a = nb::none(), nb::kw_only(), "out"_a = nb::none(), "stream"_a = nb::none())
       .def("report", &Operation::report);
 }
 

@@ -185,22 +185,14 @@ class Operation:
     @overload
     def __call__(
         self,
-        a: Any,
-        b: Any = None,
-        c: Any = None,
-        d: Any = None,
-        *,
+        *arrays: Any,
         out: None = None,
         stream: Stream | None = None,
     ) -> Tensor: ...
     @overload
     def __call__(
         self,
-        a: Any,
-        b: Any = None,
-        c: Any = None,
-        d: Any = None,
-        *,
+        *arrays: Any,
         out: _Out,
         stream: Stream | None = None,
     ) -> _Out: ...

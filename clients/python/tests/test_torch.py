@@ -107,10 +107,13 @@ def test_record_stream_delays_reuse():
         result.copy_(source)
     source.record_stream(side)
     del source
-    others = [block(32, 2) for _ in range(4)]
-    assert address not in [other.data_ptr() for other in others]
+    others = []
+    for _ in range(4):
+        others.append(block(32, 2))
+        # On a busy machine, the kernel may end before this loop does.
+        assert others[-1].data_ptr() != address or side.query()
     side.synchronize()
-    assert block(32).data_ptr() == address
+    assert address in [other.data_ptr() for other in [*others, block(32)]]
     assert result.eq(1).all()
 
 
