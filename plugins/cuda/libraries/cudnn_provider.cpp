@@ -190,10 +190,10 @@ class Provider final : public gpu::Provider {
     if (!recipe || recipe->numbers.size() % 2 == 0) return nullptr;
     const std::vector<ConvolutionForm> forms = possible_forms(problem);
     const auto form = std::ranges::find(forms, recipe->form, &ConvolutionForm::name);
-    const Handles::Loan handle = form == forms.end() ? nullptr : borrow_handle();
-    if (!handle) return nullptr;
+    if (form == forms.end()) return nullptr;
     auto operation = form->staging.prepare(device_, compiled, [&](std::span<const std::byte> own) {
-      return prepare_core(handle.get(), *form, *recipe, own);
+      const Handles::Loan handle = borrow_handle();
+      return handle ? prepare_core(handle.get(), *form, *recipe, own) : nullptr;
     });
     watch_for_exit();
     return operation;
