@@ -122,22 +122,7 @@ void pool(Node& node, tenon_reduction reduction) {
   std::ranges::copy(taps, reader.window.extents);
   reader.pad_automatically({taps.begin(), taps.end()});
   reader.window.round_up = node.integer("ceil_mode", 0) && reader.pads_by_hand();
-  Value pooled = node.build.pool(node.value(), reduction, reader.window);
-  // ONNX's cases count what hangs past the padding if the window is dilated, and only then.
-  const auto is_dilated = [](int32_t dilation) { return dilation > 1; };
-  if (reduction == TENON_REDUCTION_PADDED_MEAN && reader.window.round_up &&
-      std::ranges::any_of(reader.window.dilation, is_dilated)) {
-    for (int64_t axis = 0; axis < reader.axes(); ++axis) {
-      const int64_t reach =
-          reader.reach(axis, node.build.shape(pooled).extents[axis + 2], taps[axis]);
-      reader.window.pad_after[axis] = narrow(
-          std::max<int64_t>(reach - node.shape()[axis + 2] - reader.window.pad_before[axis], 0), 0,
-          "the padding");
-    }
-    reader.window.round_up = 0;
-    pooled = node.build.pool(node.value(), reduction, reader.window);
-  }
-  node.give(pooled);
+  node.give(node.build.pool(node.value(), reduction, reader.window));
 }
 
 void max_pool(Node& node) {

@@ -8,6 +8,7 @@
 #include "conformance/operations/inputs.hpp"
 #include "conformance/operations/names.hpp"
 #include "support/bytes.hpp"
+#include "support/operand_name.hpp"
 
 namespace tenon::conformance {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "conformance/operations/inputs.hpp"
 #include "conformance/operations/names.hpp"
+#include "support/operand_name.hpp"
 
 namespace tenon::conformance {
 namespace {

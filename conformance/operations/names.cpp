@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "support/layout.hpp"
+#include "support/operand_name.hpp"
 
 namespace tenon::conformance {
 
@@ -12,11 +13,6 @@ const char* suite_name(tenon_op op) {
                                     "Softmax",    "LayerNorm",   "Attention",    "Gather",
                                     "StridedCopy"};
   return kNames[op];
-}
-
-const char* operand_name(tenon_operand operand) {
-  constexpr const char* kNames[] = {"OUT", "A", "B", "C", "BIAS", "SIDE"};
-  return kNames[operand];
 }
 
 const char* activation_name(tenon_activation activation) {

@@ -7,7 +7,6 @@
 namespace tenon::conformance {
 
 const char* suite_name(tenon_op op);
-const char* operand_name(tenon_operand operand);
 const char* activation_name(tenon_activation activation);
 const char* combine_name(tenon_combine combine);
 const char* reduction_name(tenon_reduction reduction);

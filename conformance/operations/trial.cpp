@@ -5,9 +5,11 @@
 #include <optional>
 
 #include "conformance/driver/threads.hpp"
+#include "conformance/operations/fence.hpp"
 #include "conformance/operations/inputs.hpp"
 #include "conformance/operations/names.hpp"
 #include "conformance/runner/options.hpp"
+#include "support/operand_name.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -99,6 +101,18 @@ void Trial::run(const Prepared& prepared, const PackedConstants& packed) {
   explicit_bzero(operands, sizeof operands);  // only borrowed
 }
 
+void Trial::run_fenced(const Prepared& prepared, const PackedConstants& packed) {
+  device_.synchronize(stream_);
+  const Fence fence(device_, block_, workspace_ + workspace_bytes_ + guard_.size() - block_);
+  for (tenon_operand operand = 0; operand < TENON_OPERAND_COUNT; ++operand) {
+    const tenon_layout& layout = problem_.operands[operand];
+    if (is_present(layout)) fence.allow(block_ + answer_.offset(operand), span_bytes(layout));
+  }
+  fence.allow(workspace_, workspace_bytes_);
+  run(prepared, packed);
+  device_.synchronize(stream_);
+}
+
 Bytes Trial::download() {
   device_.synchronize(stream_);
   return device_.read(block_, before_.size());
@@ -182,7 +196,7 @@ class Examination {
 
   void run_plainly(const Prepared& prepared, const PackedConstants& packed) {
     trial_.reset(prepared, kNanPoison);
-    trial_.run(prepared, packed);
+    trial_.run_fenced(prepared, packed);
     judge(trial_.finish());
   }
 

@@ -36,6 +36,8 @@ class Trial {
   // Spoils the inputs, and queues their repair behind a delay: a run out of turn goes wrong.
   void reset_behind(Delay& delay);
   void run(const Prepared& prepared, const PackedConstants& packed);
+  // Also waits, with all but the operands and the workspace behind a Fence.
+  void run_fenced(const Prepared& prepared, const PackedConstants& packed);
   // Waits, checks that nothing but OUT and the workspace changed, and returns OUT's span.
   Bytes finish();
   // Fails the test if anything has run since `reset`.

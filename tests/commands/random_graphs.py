@@ -219,8 +219,7 @@ def pool(g):
         case 1 | 2:
             g.add("MaxPool", x, **attributes)
         case _:
-            padded = None if attributes["ceil_mode"] and max(dilations) > 1 else g.maybe(1)
-            g.add("AveragePool", x, count_include_pad=padded, exact=False, **attributes)
+            g.add("AveragePool", x, count_include_pad=g.maybe(1), exact=False, **attributes)
 
 
 def reshape(g):

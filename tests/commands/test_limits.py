@@ -136,6 +136,12 @@ REFUSED = {
         ),
         "above the limit",
     ),
+    "stride": (
+        lambda: model_of(
+            [make_node("MaxPool", ["x"], ["y"], kernel_shape=[1], strides=[WIDE + 1])], [1, 1, 1]
+        ),
+        "from 1 to 1048576",
+    ),
     "nesting": (lambda: calls(40, 1, COPY), "limit of 32"),
     "nodes": (lambda: calls(20, 4, COPY), "limit of 1048576 nodes"),
     "inlined constants": (
@@ -171,6 +177,22 @@ def test_a_header_cannot_claim_memory_that_its_file_does_not_fill(tenon):
     arguments = tenon.run_arguments(model_of(COPY, ["rows", "columns"]), {})
     status, message = capped(tenon, *arguments, "--input", f"x={file.name}")
     assert (status, "cut short" in message) == (1, True), message
+
+
+def test_a_header_above_the_limit_is_not_read(tenon):
+    path = tenon.folder / "x.npy"
+    path.write_bytes(np.lib.format.magic(2, 0) + (1 << 31).to_bytes(4, "little"))
+    os.truncate(path, 1 << 32)
+    status, message = capped(tenon, *tenon.run_arguments(model_of(COPY), {}), "--input", path)
+    assert (status, "limit of 65536" in message) == (1, True), message
+
+
+def test_a_model_above_the_limit_is_not_read(tenon):
+    path = tenon.folder / "m.onnx"
+    onnx.save(model_of(COPY), path)
+    os.truncate(path, 1 << 31)
+    status, message = run_capped(tenon, path)
+    assert (status, "limit of 2 GiB" in message) == (1, True), message
 
 
 @pytest.mark.parametrize(

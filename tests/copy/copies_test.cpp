@@ -392,6 +392,9 @@ class VastCopies : public OnEveryDevice {
 TENON_ON_EVERY_DEVICE(VastCopies);
 
 TEST_P(VastCopies, PassThirtyTwoBits) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer shadows every address, which here takes tens of GiB";
+#endif
   std::optional<VastMemory> borrowed;
   Buffer buffer;
   if (GetParam() == "fake" || device.has(TENON_FEATURE_HOST_ADDRESSABLE)) {

@@ -1,0 +1,1 @@
+tenon_add_test(limits limits_test.cpp)
