@@ -106,10 +106,11 @@ void Supply::grow(Lane& lane, Growth growth, uint64_t bytes) {
   heap_.put(lane, *fresh, fresh->epoch);
 }
 
-// A home has room for the whole device if the driver agrees, and leaves addresses for views.
+// A home has room for the whole device if the driver agrees, and leaves addresses for views and for
+// other pools.
 Extent& Supply::add_home(uint64_t bytes) {
   const tenon_device_info& info = device_.info();
-  uint64_t wish = std::min({info.memory_bytes + info.memory_bytes / 2, info.largest_reservation / 2,
+  uint64_t wish = std::min({info.memory_bytes + info.memory_bytes / 2, info.largest_reservation / 4,
                             kLargestExtent / 2});
   Segment home{.kind = Segment::Kind::kHome};
   for (; !home.reservation; wish /= 2) {
