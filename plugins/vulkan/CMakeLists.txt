@@ -8,9 +8,9 @@ if(NOT TENON_VULKAN_INCLUDE_DIR OR NOT TENON_VOLK_DIR OR NOT TENON_GLSLANG)
 endif()
 
 tenon_add_plugin(vulkan
-  adapter.cpp api.cpp buffer.cpp copy.cpp gpu.cpp kernel_slots.cpp memory_slots.cpp pipeline.cpp
-  plan.cpp plugin.cpp product_plans.cpp shader_provider.cpp stream.cpp stream_slots.cpp
-  virtual_memory_slots.cpp
+  adapter.cpp api.cpp buffer.cpp copy.cpp gpu.cpp kernel_slots.cpp matrix_units.cpp
+  memory_slots.cpp pipeline.cpp plan.cpp plugin.cpp product_plans.cpp shader_provider.cpp shapes.cpp
+  spirv.cpp stream.cpp stream_slots.cpp virtual_memory_slots.cpp
   NO_CONFORMANCE_TEST)  # tests/vulkan runs it, under the validation layers
 target_include_directories(tenon_vulkan SYSTEM PRIVATE
   ${TENON_VULKAN_INCLUDE_DIR} ${TENON_VOLK_DIR} ${CMAKE_CURRENT_BINARY_DIR})

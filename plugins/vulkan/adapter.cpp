@@ -1,13 +1,13 @@
 #include "plugins/vulkan/adapter.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <set>
 #include <tuple>
 #include <utility>
 
+#include "plugins/vulkan/matrix_units.hpp"
 #include "support/bytes.hpp"
+#include "support/fork.hpp"
 
 namespace tenon::vulkan {
 namespace {
@@ -24,11 +24,13 @@ struct Facts {
     }
     vkGetPhysicalDeviceProperties(device, &properties.properties);
     if (properties.properties.apiVersion < VK_API_VERSION_1_2) return;
-    const auto ask = [&](auto& more, const char* extension) {
-      if (extensions.contains(extension)) more.pNext = std::exchange(properties.pNext, &more);
+    const auto ask = [&](auto& more, const char* extension, bool is_core = false) {
+      if (is_core || extensions.contains(extension))
+        more.pNext = std::exchange(properties.pNext, &more);
     };
     ask(pci, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
-    ask(buffers, VK_KHR_MAINTENANCE_4_EXTENSION_NAME);
+    ask(buffers, VK_KHR_MAINTENANCE_4_EXTENSION_NAME,
+        properties.properties.apiVersion >= VK_API_VERSION_1_3);
     ask(nvidia, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
     ask(amd, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME);
     vkGetPhysicalDeviceProperties2(device, &properties);
@@ -64,42 +66,11 @@ struct Facts {
   VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &features11};
 };
 
-std::optional<MatrixUnits> find_matrix_units(VkPhysicalDevice device, const Facts& facts) {
-  if (!facts.features12.shaderFloat16 || !facts.features12.vulkanMemoryModel) return std::nullopt;
-#ifdef TENON_HAS_KHR_MATRICES
-  // The shader counts on subgroups of one size, which Vulkan 1.3 can require.
-  if (facts.extensions.contains(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) &&
-      facts.properties.properties.apiVersion >= VK_API_VERSION_1_3) {
-    const auto list_shapes =
-        reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
-            vkGetInstanceProcAddr(volkGetLoadedInstance(),
-                                  "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
-    for (const uint32_t side : {16, 8}) {
-      for (const auto& shape : enumerate(
-               VkCooperativeMatrixPropertiesKHR{
-                   VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
-               list_shapes, device)) {
-        if (shape.MSize == side && shape.NSize == side && shape.KSize == side &&
-            shape.scope == VK_SCOPE_SUBGROUP_KHR && shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
-            shape.BType == shape.AType && shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-            shape.ResultType == shape.CType) {
-          return MatrixUnits{VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, true, side};
-        }
-      }
-    }
-  }
-#endif
-  if (!facts.extensions.contains(VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME)) return std::nullopt;
-  for (const auto& shape : enumerate(
-           VkCooperativeMatrixPropertiesNV{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV},
-           vkGetPhysicalDeviceCooperativeMatrixPropertiesNV, device)) {
-    if (shape.MSize == 16 && shape.NSize == 16 && shape.KSize == 16 &&
-        shape.AType == VK_COMPONENT_TYPE_FLOAT16_NV &&
-        shape.CType == VK_COMPONENT_TYPE_FLOAT32_NV) {
-      return MatrixUnits{VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME, false, 16};
-    }
-  }
-  return std::nullopt;
+// The shader counts on full subgroups, which Vulkan 1.3 can require.
+bool can_use_matrices(const Facts& facts) {
+  return facts.properties.properties.apiVersion >= VK_API_VERSION_1_3 &&
+         facts.extensions.contains(kMatrixExtension) && facts.features12.shaderFloat16 &&
+         facts.features12.vulkanMemoryModel && facts.properties12.shaderRoundingModeRTEFloat16;
 }
 
 tenon_features features_of(const Facts& facts, VkQueueFlags queue) {
@@ -127,7 +98,7 @@ tenon_device_info describe(const Facts& facts, const VkPhysicalDeviceMemoryPrope
       .size = TENON_DEVICE_INFO_SIZE,
       .cores = std::max({facts.nvidia.shaderSMCount, facts.amd.activeComputeUnitCount, 1U}),
       .features = features_of(facts, queue),
-      .alignment = 256,
+      .alignment = TENON_MIN_ALIGNMENT,
       .kernel_format = TENON_KERNEL_FORMAT_SPIRV};
   for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
     if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
@@ -157,7 +128,8 @@ tenon_device_info describe(const Facts& facts, const VkPhysicalDeviceMemoryPrope
   return info;
 }
 
-void examine(VkPhysicalDevice device, Adapters& found) {
+// Throws the reason why a device cannot be used.
+Adapter examine(VkPhysicalDevice device) {
   const Facts facts(device);
   const auto families =
       enumerate(VkQueueFamilyProperties{}, vkGetPhysicalDeviceQueueFamilyProperties, device);
@@ -169,29 +141,32 @@ void examine(VkPhysicalDevice device, Adapters& found) {
       });
   const bool computes = family != families.end() && (family->queueFlags & VK_QUEUE_COMPUTE_BIT) &&
                         family->timestampValidBits;
-  if (const char* need = computes ? facts.missing_need() : "a compute queue with timestamps") {
-    found.reason += fmt::format("{}{} lacks {}", found.reason.empty() ? "" : "; ",
-                                facts.properties.properties.deviceName, need);
-    return;
-  }
+  if (const char* need = computes ? facts.missing_need() : "a compute queue with timestamps")
+    fail(TENON_UNSUPPORTED, "{} lacks {}", facts.properties.properties.deviceName, need);
   Adapter adapter{
       .handle = device,
+      .version = facts.properties.properties.apiVersion,
       .limits = facts.properties.properties.limits,
+      .largest_memory = facts.properties11.maxMemoryAllocationSize,
       .queue_family = static_cast<uint32_t>(family - families.begin()),
       .queue_count = std::min(family->queueCount, kMostQueues),
       .timestamp_bits = family->timestampValidBits,
       .subgroup_size = facts.properties11.subgroupSize,
       .has_memory_budget = facts.extensions.contains(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME),
-      .matrix_units = find_matrix_units(device, facts)};
+      .is_portability_subset = facts.extensions.contains(kPortabilitySubset),
+      .float_controls = float_controls_of(facts.properties12),
+      .matrix_side = can_use_matrices(facts) ? find_matrix_side(device) : 0};
   vkGetPhysicalDeviceMemoryProperties(device, &adapter.memory);
   adapter.info = describe(facts, adapter.memory, family->queueFlags);
-  found.usable.push_back(adapter);
+  return adapter;
 }
 
 // The instance lasts as long as the process.
 Adapters find_adapters() try {
   if (volkInitialize() != VK_SUCCESS)
     fail(TENON_UNAVAILABLE, "the Vulkan loader, libvulkan.so.1, is not installed");
+  if (volkGetInstanceVersion() < VK_API_VERSION_1_2)
+    fail(TENON_UNAVAILABLE, "the Vulkan loader is older than Vulkan 1.2");
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pEngineName = "Tenon",
                                       .apiVersion = VK_API_VERSION_1_3};
@@ -202,8 +177,13 @@ Adapters find_adapters() try {
   volkLoadInstance(instance);
   Adapters found;
   for (VkPhysicalDevice device :
-       enumerate(VkPhysicalDevice{}, vkEnumeratePhysicalDevices, instance))
-    examine(device, found);
+       enumerate(VkPhysicalDevice{}, vkEnumeratePhysicalDevices, instance)) {
+    try {
+      found.usable.push_back(examine(device));
+    } catch (const Error& error) {
+      found.reason += fmt::format("{}{}", found.reason.empty() ? "" : "; ", error.what());
+    }
+  }
   if (found.reason.empty()) found.reason = "no Vulkan driver found a device";
   std::ranges::stable_partition(
       found.usable, [](const Adapter& one) { return !one.has(TENON_FEATURE_SOFTWARE); });
@@ -215,8 +195,8 @@ Adapters find_adapters() try {
 }  // namespace
 
 const Adapters& adapters() {
-  static const pid_t starter = getpid();
-  if (getpid() != starter) {
+  static const ForkMark start;
+  if (start.inherited()) {
     fail(TENON_FAILED_PRECONDITION,
          "Vulkan was started before this process was forked, and cannot be used in the child");
   }

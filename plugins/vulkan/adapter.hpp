@@ -4,28 +4,29 @@
 #include <string>
 
 #include "plugins/vulkan/api.hpp"
+#include "plugins/vulkan/spirv.hpp"
 
 namespace tenon::vulkan {
 
-// Cooperative matrices that multiply f16 and sum in f32.
-struct MatrixUnits {
-  const char* extension;
-  bool is_khr;
-  uint32_t side;  // M, N and K alike
-};
+// Its name stands in the beta header only.
+inline constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
 
 // A physical device that has what the plugin needs.
 struct Adapter {
   VkPhysicalDevice handle;
+  uint32_t version;
   tenon_device_info info;
   VkPhysicalDeviceLimits limits;
   VkPhysicalDeviceMemoryProperties memory;
+  uint64_t largest_memory;
   uint32_t queue_family;
   uint32_t queue_count;
   uint32_t timestamp_bits;
   uint32_t subgroup_size;
   bool has_memory_budget;
-  std::optional<MatrixUnits> matrix_units;
+  bool is_portability_subset;
+  std::vector<FloatControl> float_controls;
+  uint32_t matrix_side;  // 0 without cooperative matrices
 
   bool has(tenon_features feature) const { return info.features & feature; }
 };

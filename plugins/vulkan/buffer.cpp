@@ -5,40 +5,16 @@
 namespace tenon::vulkan {
 namespace {
 
-using Kind = Buffer::Kind;
-using OwnedBuffer = Owned<VkBuffer, &vkDestroyBuffer>;
-
-VkMemoryRequirements create_buffer(Gpu& gpu, Kind kind, uint64_t bytes, OwnedBuffer& out_buffer) {
-  VkBufferCreateInfo request{
-      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-      .size = bytes,
-      .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  if (kind != Kind::kPinned)
-    request.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
-  if (kind == Kind::kSparse) {
-    request.flags = VK_BUFFER_CREATE_SPARSE_BINDING_BIT | VK_BUFFER_CREATE_SPARSE_RESIDENCY_BIT;
-    if (gpu.adapter.has(TENON_FEATURE_PAGE_ALIASES))
-      request.flags |= VK_BUFFER_CREATE_SPARSE_ALIASED_BIT;
-  }
-  const VkResult result = vkCreateBuffer(gpu, &request, nullptr, out_buffer.address());
-  if (kind == Kind::kSparse && result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
-    fail(TENON_OUT_OF_ADDRESSES, "the device has no range of {} sparse addresses left", bytes);
-  }
-  check(result, "vkCreateBuffer");
-  VkMemoryRequirements needs;
-  vkGetBufferMemoryRequirements(gpu, out_buffer, &needs);
-  return needs;
-}
+using enum BufferKind;
 
 // Of two memory types with the wanted properties, Vulkan lists the plainer and faster one first.
-uint32_t choose_memory_type(const Adapter& adapter, Kind kind, uint32_t allowed) {
+uint32_t choose_memory_type(const Adapter& adapter, BufferKind kind, uint32_t allowed) {
   constexpr VkMemoryPropertyFlags kMapped =
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   constexpr VkMemoryPropertyFlags kPinnedChoices[] = {kMapped | VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
                                                       kMapped};
   constexpr VkMemoryPropertyFlags kDeviceChoices[] = {VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0};
-  for (const VkMemoryPropertyFlags wanted :
-       kind == Kind::kPinned ? kPinnedChoices : kDeviceChoices) {
+  for (const VkMemoryPropertyFlags wanted : kind == kPinned ? kPinnedChoices : kDeviceChoices) {
     for (uint32_t type = 0; type < adapter.memory.memoryTypeCount; ++type) {
       if ((allowed >> type & 1) &&
           (adapter.memory.memoryTypes[type].propertyFlags & wanted) == wanted)
@@ -48,15 +24,6 @@ uint32_t choose_memory_type(const Adapter& adapter, Kind kind, uint32_t allowed)
   fail(TENON_UNSUPPORTED, "the device has no fitting type of memory");
 }
 
-void allocate(Gpu& gpu, Kind kind, const VkMemoryRequirements& needs, OwnedMemory& out_memory) {
-  const VkMemoryAllocateFlagsInfo addressed{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  const VkMemoryAllocateInfo request{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                     kind == Kind::kPinned ? nullptr : &addressed, needs.size,
-                                     choose_memory_type(gpu.adapter, kind, needs.memoryTypeBits)};
-  VK_CALL(vkAllocateMemory, gpu, &request, nullptr, out_memory.address());
-}
-
 void require_at_most(uint64_t bytes, uint64_t largest, tenon_status status) {
   if (bytes > largest)
     fail(status, "{} bytes is more than the {} that the driver gives at once", bytes, largest);
@@ -64,41 +31,55 @@ void require_at_most(uint64_t bytes, uint64_t largest, tenon_status status) {
 
 }  // namespace
 
-Buffer::Buffer(Gpu& gpu, Kind kind, uint64_t bytes) : memory_(gpu), buffer_(gpu), bytes_(bytes) {
+Memory::Memory(Gpu& gpu, BufferKind kind, uint64_t bytes, uint32_t types)
+    : share_(gpu.allocations, 1), memory_(gpu) {
+  const VkPhysicalDeviceMemoryProperties& offered = gpu.adapter.memory;
+  const uint32_t type = choose_memory_type(gpu.adapter, kind, types);
+  require_at_most(bytes,
+                  std::min(gpu.adapter.largest_memory,
+                           offered.memoryHeaps[offered.memoryTypes[type].heapIndex].size),
+                  TENON_OUT_OF_MEMORY);
+  const VkMemoryAllocateFlagsInfo addressed{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+  const VkMemoryAllocateInfo request{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                     kind == kPinned ? nullptr : &addressed, bytes, type};
+  VK_CREATE(memory_, vkAllocateMemory, gpu, &request, nullptr);
+}
+
+Buffer::Buffer(Gpu& gpu, BufferKind kind, uint64_t bytes) : buffer_(gpu), bytes_(bytes) {
   const tenon_device_info& info = gpu.adapter.info;
-  const bool is_sparse = kind == Kind::kSparse;
+  const bool is_sparse = kind == kSparse;
   require_at_most(bytes, is_sparse ? info.largest_reservation : info.largest_allocation,
                   is_sparse ? TENON_OUT_OF_ADDRESSES : TENON_OUT_OF_MEMORY);
   const uint64_t alignment = is_sparse ? info.granularity : info.alignment;
-  const VkMemoryRequirements needs = create_buffer(gpu, kind, bytes + alignment, buffer_);
+  const VkBufferCreateInfo request = gpu.buffer_request(kind, bytes + alignment);
+  if (is_sparse) sparse_addresses_.emplace(gpu.sparse_addresses, request.size);
+  buffer_.create([&](VkBuffer* out_buffer) {
+    const VkResult result = vkCreateBuffer(gpu, &request, nullptr, out_buffer);
+    if (is_sparse && result == VK_ERROR_OUT_OF_DEVICE_MEMORY)
+      fail(TENON_OUT_OF_ADDRESSES, "the device has no range of {} sparse addresses left", bytes);
+    check(result, "vkCreateBuffer");
+  });
+  VkMemoryRequirements needs;
+  vkGetBufferMemoryRequirements(gpu, buffer_, &needs);
   if (!is_sparse) {
-    allocate(gpu, kind, needs, memory_);
-    VK_CALL(vkBindBufferMemory, gpu, buffer_, memory_, 0);
+    memory_.emplace(gpu, kind, needs.size, needs.memoryTypeBits);
+    VK_CALL(vkBindBufferMemory, gpu, buffer_, memory_->handle(), 0);
   }
-  if (kind == Kind::kPinned) {
+  if (kind == kPinned) {
     void* mapped = nullptr;
-    VK_CALL(vkMapMemory, gpu, memory_, 0, VK_WHOLE_SIZE, 0, &mapped);
+    VK_CALL(vkMapMemory, gpu, memory_->handle(), 0, VK_WHOLE_SIZE, 0, &mapped);
     base_ = address_of(mapped);
   } else {
-    const VkBufferDeviceAddressInfo request{VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, nullptr,
-                                            buffer_};
-    base_ = vkGetBufferDeviceAddress(gpu, &request);
+    const VkBufferDeviceAddressInfo which{VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, nullptr,
+                                          buffer_};
+    base_ = vkGetBufferDeviceAddress(gpu, &which);
   }
   address_ = round_up(base_, alignment);
   if (is_sparse && (base_ | alignment) % needs.alignment != 0) {
     fail(TENON_UNSUPPORTED, "sparse blocks of {} bytes do not line up with granules",
          needs.alignment);
   }
-}
-
-void allocate_page(Gpu& gpu, uint64_t bytes, OwnedMemory& out_memory) {
-  require_at_most(bytes, gpu.adapter.info.largest_allocation, TENON_OUT_OF_MEMORY);
-  // The allowed types depend on a buffer's flags and usage alone.
-  OwnedBuffer sample(gpu);
-  VkMemoryRequirements needs =
-      create_buffer(gpu, Kind::kSparse, gpu.adapter.info.granularity, sample);
-  needs.size = bytes;
-  allocate(gpu, Kind::kSparse, needs, out_memory);
 }
 
 tenon_address AddressBook::add(std::unique_ptr<Buffer> buffer) {

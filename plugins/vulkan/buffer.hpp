@@ -12,27 +12,35 @@ struct Slice {
   VkDeviceSize offset;
 };
 
+// One of the driver's allocations, of a type that is among the bits of `types`.
+class Memory {
+ public:
+  Memory(Gpu& gpu, BufferKind kind, uint64_t bytes, uint32_t types);
+
+  VkDeviceMemory handle() const { return memory_; }
+
+ private:
+  Quota::Share share_;
+  Owned<VkDeviceMemory, &vkFreeMemory> memory_;
+};
+
 // A buffer, known to callers by a device address or, if it is pinned, by a host pointer.
 class Buffer {
  public:
-  enum class Kind { kDevice, kPinned, kSparse };
-
-  Buffer(Gpu& gpu, Kind kind, uint64_t bytes);
+  Buffer(Gpu& gpu, BufferKind kind, uint64_t bytes);
 
   tenon_address address() const { return address_; }
   uint64_t bytes() const { return bytes_; }
   Slice at(tenon_address address) const { return {buffer_, address - base_}; }
 
  private:
-  OwnedMemory memory_;
+  std::optional<Memory> memory_;
+  std::optional<Quota::Share> sparse_addresses_;
   Owned<VkBuffer, &vkDestroyBuffer> buffer_;
   tenon_address base_ = 0;  // of the buffer's first byte, which may be less aligned
   tenon_address address_ = 0;
   uint64_t bytes_;
 };
-
-// Memory that can be bound into any sparse buffer.
-void allocate_page(Gpu& gpu, uint64_t bytes, OwnedMemory& out_memory);
 
 // Finds the buffer behind an address, since Vulkan's copies take buffers.
 class AddressBook {

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "plugins/vulkan/matrix_units.hpp"
+
 namespace tenon::vulkan {
 namespace {
 
@@ -15,26 +17,21 @@ VkDevice create_device(const Adapter& adapter) {
                                               &features12};
   VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &features11};
   const auto ask = [&](auto& more) { more.pNext = std::exchange(features.pNext, &more); };
+  VkPhysicalDeviceVulkan13Features features13{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+  if (adapter.version >= VK_API_VERSION_1_3) ask(features13);
   std::vector<const char*> extensions;
-  if (adapter.matrix_units) extensions.push_back(adapter.matrix_units->extension);
-  VkPhysicalDeviceCooperativeMatrixFeaturesNV nvidia{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_NV};
-  if (adapter.matrix_units && !adapter.matrix_units->is_khr) ask(nvidia);
-#ifdef TENON_HAS_KHR_MATRICES
-  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
-  VkPhysicalDeviceSubgroupSizeControlFeatures subgroups{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
-  if (adapter.matrix_units && adapter.matrix_units->is_khr) {
-    ask(matrices);
-    ask(subgroups);
-  }
-#endif
+  if (adapter.is_portability_subset) extensions.push_back(kPortabilitySubset);
   vkGetPhysicalDeviceFeatures2(adapter.handle, &features);
   // These cost time, or change how addresses are given out.
-  features.features.robustBufferAccess = VK_FALSE;
+  features.features.robustBufferAccess = features13.robustImageAccess = VK_FALSE;
   features12.bufferDeviceAddressCaptureReplay = features12.bufferDeviceAddressMultiDevice =
       VK_FALSE;
+  MatrixFeatures matrices{.cooperativeMatrix = VK_TRUE};
+  if (adapter.matrix_side != 0) {
+    extensions.push_back(kMatrixExtension);
+    ask(matrices);
+  }
 
   const std::vector<float> priorities(adapter.queue_count, 1.0F);
   const VkDeviceQueueCreateInfo queues{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -67,7 +64,12 @@ Gpu& Gpu::of(const Adapter& physical) {
 }
 
 Gpu::Gpu(const Adapter& physical)
-    : adapter(physical), device_(create_device(physical)), queues_(physical.queue_count) {
+    : adapter(physical),
+      allocations(adapter.limits.maxMemoryAllocationCount, TENON_OUT_OF_MEMORY, "allocations"),
+      sparse_addresses(adapter.limits.sparseAddressSpaceSize, TENON_OUT_OF_ADDRESSES,
+                       "bytes of sparse addresses"),
+      device_(create_device(physical)),
+      queues_(physical.queue_count) {
   for (uint32_t i = 0; i < queues_.size(); ++i)
     vkGetDeviceQueue(*this, adapter.queue_family, i, &queues_[i].handle);
   const VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0,
@@ -76,6 +78,29 @@ Gpu::Gpu(const Adapter& physical)
                                           .pushConstantRangeCount = 1,
                                           .pPushConstantRanges = &constants};
   VK_CALL(vkCreatePipelineLayout, *this, &layout, nullptr, &layout_);
+  if (!adapter.has(TENON_FEATURE_VIRTUAL_MEMORY)) return;
+  // The types depend on a buffer's flags and usage alone.
+  const VkBufferCreateInfo request = buffer_request(BufferKind::kSparse, adapter.info.granularity);
+  Owned<VkBuffer, &vkDestroyBuffer> sample(*this);
+  VK_CREATE(sample, vkCreateBuffer, *this, &request, nullptr);
+  VkMemoryRequirements needs;
+  vkGetBufferMemoryRequirements(*this, sample, &needs);
+  page_types_ = needs.memoryTypeBits;
+}
+
+VkBufferCreateInfo Gpu::buffer_request(BufferKind kind, uint64_t bytes) const {
+  VkBufferCreateInfo request{
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .size = bytes,
+      .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  if (kind != BufferKind::kPinned)
+    request.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+  if (kind == BufferKind::kSparse) {
+    request.flags = VK_BUFFER_CREATE_SPARSE_BINDING_BIT | VK_BUFFER_CREATE_SPARSE_RESIDENCY_BIT;
+    if (adapter.has(TENON_FEATURE_PAGE_ALIASES))
+      request.flags |= VK_BUFFER_CREATE_SPARSE_ALIASED_BIT;
+  }
+  return request;
 }
 
 Queue& Gpu::next_stream_queue() {

@@ -23,33 +23,11 @@ struct Library {
   std::map<std::string, Kernel, std::less<>> kernels;
 };
 
-// Drivers trust what they are given, so the instructions must at least fill the image exactly.
-std::vector<std::string> compute_entry_points(std::span<const uint32_t> code) {
-  constexpr uint32_t kMagic = 0x07230203;
-  constexpr size_t kHeaderWords = 5;
-  constexpr uint32_t kOpEntryPoint = 15;
-  constexpr uint32_t kOpFunctionEnd = 56;
-  constexpr uint32_t kComputeModel = 5;
-  require(code.size() > kHeaderWords && code[0] == kMagic, "the image is not SPIR-V");
-  std::vector<std::string> names;
-  uint32_t opcode = 0;
-  for (code = code.subspan(kHeaderWords); !code.empty(); code = code.subspan(code[0] >> 16)) {
-    const size_t words = code[0] >> 16;
-    opcode = code[0] & 0xFFFF;
-    require(words != 0 && words <= code.size(), "the SPIR-V is damaged or cut short");
-    if (opcode == kOpEntryPoint && words > 3 && code[1] == kComputeModel) {
-      names.emplace_back(read_text({reinterpret_cast<const char*>(&code[3]), (words - 3) * 4}));
-    }
-  }
-  require(opcode == kOpFunctionEnd, "the SPIR-V is cut short");
-  return names;
-}
-
 void load(Device& device, const void* image, uint64_t bytes, Library** out_library) {
   require(bytes % 4 == 0, "the image is not SPIR-V");
   std::vector<uint32_t> code(bytes / 4);
   memcpy(code.data(), image, bytes);
-  const std::vector<std::string> names = compute_entry_points(code);
+  const std::vector<std::string> names = compute_entry_points(code, device.gpu.adapter.version);
   auto library = std::make_unique<Library>();
   library->shader.emplace(device.gpu, code);
   for (const std::string& name : names) {

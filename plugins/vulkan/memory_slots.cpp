@@ -10,7 +10,7 @@ using plugin::slot;
 void allocate(Device& device, uint64_t bytes, tenon_address* out_address) {
   device.hold(bytes, [&] {
     *out_address =
-        device.memory.add(std::make_unique<Buffer>(device.gpu, Buffer::Kind::kDevice, bytes));
+        device.memory.add(std::make_unique<Buffer>(device.gpu, BufferKind::kDevice, bytes));
   });
 }
 
@@ -64,7 +64,9 @@ void usage(Device& device, uint64_t* out_held, uint64_t* out_available) {
                                            &budget};
   vkGetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
   for (uint32_t heap = 0; heap < adapter.memory.memoryHeapCount; ++heap) {
-    if (adapter.memory.memoryHeaps[heap].size != adapter.info.memory_bytes) continue;
+    const VkMemoryHeap& one = adapter.memory.memoryHeaps[heap];
+    if (!(one.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || one.size != adapter.info.memory_bytes)
+      continue;
     const uint64_t allowed = budget.heapBudget[heap];
     *out_available = std::min(*out_available, allowed - std::min(allowed, budget.heapUsage[heap]));
   }
@@ -72,7 +74,7 @@ void usage(Device& device, uint64_t* out_held, uint64_t* out_available) {
 
 void allocate_pinned(Device& device, uint64_t bytes, void** out_pointer) {
   *out_pointer = pointer_at(
-      device.pinned.add(std::make_unique<Buffer>(device.gpu, Buffer::Kind::kPinned, bytes)));
+      device.pinned.add(std::make_unique<Buffer>(device.gpu, BufferKind::kPinned, bytes)));
 }
 
 void free_pinned(Device& device, void* pointer, uint64_t) {

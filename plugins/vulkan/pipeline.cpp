@@ -5,7 +5,7 @@ namespace tenon::vulkan {
 Shader::Shader(Gpu& gpu, std::span<const uint32_t> code) : module_(gpu) {
   const VkShaderModuleCreateInfo request{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
                                          code.size_bytes(), code.data()};
-  VK_CALL(vkCreateShaderModule, gpu, &request, nullptr, module_.address());
+  VK_CREATE(module_, vkCreateShaderModule, gpu, &request, nullptr);
 }
 
 Pipeline::Pipeline(Gpu& gpu, const Shader& shader, const char* entry,
@@ -20,7 +20,7 @@ Pipeline::Pipeline(Gpu& gpu, const Shader& shader, const char* entry,
       .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, nullptr, flags,
                 VK_SHADER_STAGE_COMPUTE_BIT, shader.handle(), entry, &values},
       .layout = layout_};
-  VK_CALL(vkCreateComputePipelines, gpu, VK_NULL_HANDLE, 1, &request, nullptr, pipeline_.address());
+  VK_CREATE(pipeline_, vkCreateComputePipelines, gpu, VK_NULL_HANDLE, 1, &request, nullptr);
 }
 
 void Pipeline::dispatch(VkCommandBuffer commands, const std::array<uint32_t, 3>& groups,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "support/bytes.hpp"
 #include "support/layout.hpp"
@@ -10,26 +9,75 @@
 namespace tenon::vulkan {
 namespace {
 
-constexpr uint32_t kLast = TENON_MAX_RANK - 1;
 constexpr uint32_t kThreads = 128;  // every device takes this many
 
-Plan thread_for_each(std::string id, ShaderKind shader, uint64_t items,
-                     uint32_t threads = kThreads) {
+Plan thread_for_each(const tenon_problem& problem, std::string id, ShaderKind shader,
+                     uint64_t items, uint32_t threads = kThreads) {
   return {.id = std::move(id),
           .shader = shader,
+          .problem = problem,
           .threads = threads,
           .groups = divide_up(items, threads),
           .items = items};
+}
+
+// How many of `extent` neighbours one thread takes.
+uint32_t width_for(int64_t extent) {
+  return extent % 8 == 0 ? 8 : extent % 4 == 0 ? 4 : extent < 4 ? extent : 1;
+}
+
+// One thread for each `width` elements along OUT's fastest axis.
+Plan thread_for_each_run(const tenon_problem& problem, std::string id, ShaderKind shader,
+                         uint32_t width) {
+  const tenon_layout& out = problem.operands[TENON_OUT];
+  const uint32_t axis = fastest_axis(out);
+  Plan plan = thread_for_each(problem, std::move(id), shader, element_count(out) / width);
+  plan.own = {width, static_cast<uint32_t>(out.shape[axis]),
+              static_cast<uint32_t>(problem.operands[TENON_A].shape[axis])};
+  for (tenon_operand operand = 0; operand < TENON_OPERAND_COUNT; ++operand)
+    plan.accesses[operand] = access_along(problem.operands[operand], axis, width);
+  return plan;
+}
+
+Plan elementwise_plan(const tenon_problem& problem) {
+  const tenon_layout& out = problem.operands[TENON_OUT];
+  const bool has_only_floats = std::ranges::all_of(problem.operands, [](const tenon_layout& one) {
+    return !is_present(one) || is_float(one.type);
+  });
+  return thread_for_each_run(problem, "elementwise", ShaderKind::kElementwise,
+                             has_only_floats ? width_for(out.shape[fastest_axis(out)]) : 1);
+}
+
+Plan pool_plan(const tenon_problem& problem) {
+  const tenon_layout& out = problem.operands[TENON_OUT];
+  return thread_for_each_run(problem, "pool", ShaderKind::kWindow,
+                             fastest_axis(out) == 1 ? width_for(out.shape[1]) : 1);
+}
+
+// A thread's filters either belong to one group or each have a channel of their own.
+Plan direct_plan(const tenon_problem& problem) {
+  const tenon_layout& out = problem.operands[TENON_OUT];
+  const bool is_depthwise =
+      out.shape[1] == problem.groups && problem.operands[TENON_A].shape[1] == problem.groups;
+  const uint32_t width =
+      fastest_axis(out) == 1 ? width_for(out.shape[1] / (is_depthwise ? 1 : problem.groups)) : 1;
+  Plan plan = thread_for_each_run(problem, "direct", ShaderKind::kWindow, width);
+  tenon_layout& filters = plan.problem.operands[TENON_B];
+  plan.packs_b = width > 1 && (filters.flags & TENON_LAYOUT_CONSTANT) && filters.strides[0] != 1;
+  if (plan.packs_b) filters = laid_out_along(filters, 0, filters.shape[0]);
+  plan.accesses[TENON_B] = access_along(filters, 0, width);
+  if (!is_depthwise) plan.accesses[TENON_A] = {};
+  return plan;
 }
 
 std::vector<Plan> row_plans(const tenon_problem& problem) {
   const tenon_layout& in = problem.operands[TENON_A];
   const tenon_layout& out = problem.operands[TENON_OUT];
   const bool reduces = problem.op == TENON_OP_REDUCE;
-  const uint64_t length = reduces ? element_count(in) / element_count(out) : in.shape[kLast];
+  const uint64_t length = reduces ? element_count(in) / element_count(out) : in.shape[kLastAxis];
   const uint64_t rows = element_count(in) / length;
   bool is_contiguous = !reduces;
-  for (uint32_t axis = 0; axis <= kLast; ++axis)
+  for (uint32_t axis = 0; axis <= kLastAxis; ++axis)
     is_contiguous |= out.shape[axis] < in.shape[axis] && in.strides[axis] == 1;
   const auto lanes_for = [&](uint64_t each) {
     return std::clamp<uint64_t>(std::bit_floor(length / each), 1, kThreads);
@@ -39,7 +87,7 @@ std::vector<Plan> row_plans(const tenon_problem& problem) {
        {lanes_for(is_contiguous ? 8 : 64), lanes_for(is_contiguous ? 2 : 8)}) {
     if (!plans.empty() && plans.back().own[0] == lanes) continue;
     Plan& plan = plans.emplace_back(
-        thread_for_each(fmt::format("rows-{}", lanes), ShaderKind::kRows, rows * lanes));
+        thread_for_each(problem, fmt::format("rows-{}", lanes), ShaderKind::kRows, rows * lanes));
     plan.items = rows;
     plan.items_are_rows = !reduces;
     plan.own = {lanes, static_cast<uint32_t>(length)};
@@ -50,13 +98,19 @@ std::vector<Plan> row_plans(const tenon_problem& problem) {
 std::vector<Plan> attention_plans(const tenon_problem& problem) {
   constexpr int64_t kDeepest = 512;  // a thread holds its query
   constexpr uint32_t kWidest = 32;
-  if (problem.operands[TENON_A].shape[kLast] > kDeepest) return {};
+  if (problem.operands[TENON_A].shape[kLastAxis] > kDeepest) return {};
   const tenon_layout& out = problem.operands[TENON_OUT];
-  const uint32_t width = std::min<int64_t>(out.shape[kLast], kWidest);
+  const uint32_t width = std::min<int64_t>(out.shape[kLastAxis], kWidest);
   Plan plan = thread_for_each(
-      "attention", ShaderKind::kAttention,
-      element_count(out) / out.shape[kLast] * divide_up(out.shape[kLast], width), 64);
-  plan.own = {width};
+      problem, "attention", ShaderKind::kAttention,
+      element_count(out) / out.shape[kLastAxis] * divide_up(out.shape[kLastAxis], width), 64);
+  const uint32_t key_run = width_for(problem.operands[TENON_A].shape[kLastAxis]);
+  const uint32_t value_run = width_for(out.shape[kLastAxis]);
+  plan.own = {width, key_run, value_run};
+  for (const tenon_operand operand : {TENON_A, TENON_B})
+    plan.accesses[operand] = access_along(problem.operands[operand], kLastAxis, key_run);
+  for (const tenon_operand operand : {TENON_C, TENON_OUT})
+    plan.accesses[operand] = access_along(problem.operands[operand], kLastAxis, value_run);
   return {plan};
 }
 
@@ -65,66 +119,42 @@ std::vector<Plan> convolution_plans(const tenon_problem& problem, const Adapter&
   const tenon_layout& out = problem.operands[TENON_OUT];
   if (out.shape[1] / problem.groups >= kFewestTiledFilters)
     return product_plans_for(problem, adapter);
-  return {thread_for_each("direct", ShaderKind::kWindow, element_count(out))};
+  return {direct_plan(problem)};
 }
 
 // What each axis counts for in an item's number, so that items follow OUT through memory.
 Index place_values(const tenon_layout& out, bool leaves_out_last) {
-  std::array<uint32_t, TENON_MAX_RANK> axes{};
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::sort(axes, {}, [&](uint32_t axis) { return out.strides[axis]; });
   Index places{};
   int64_t place = 1;
-  for (const uint32_t axis : axes) {
+  for (const uint32_t axis : axes_by_stride(out)) {
     places[axis] = place;
-    if (axis != kLast || !leaves_out_last) place *= out.shape[axis];
+    if (axis != kLastAxis || !leaves_out_last) place *= out.shape[axis];
   }
   return places;
 }
 
 }  // namespace
 
-std::optional<tenon_problem> with_eight_axes(const tenon_problem& given) {
-  const bool has_window = given.op == TENON_OP_CONVOLUTION || given.op == TENON_OP_POOL;
-  tenon_problem problem = given;
-  for (tenon_layout& layout : problem.operands) {
-    if (!is_present(layout)) layout = {};
-    if (std::max(span_elements(layout), element_count(layout)) > INT32_MAX) return std::nullopt;
-    const tenon_layout narrow = layout;
-    layout.rank = TENON_MAX_RANK;
-    std::ranges::fill(layout.shape, 1);
-    std::ranges::fill(layout.strides, 0);
-    for (uint32_t axis = 0; axis < narrow.rank; ++axis) {
-      const uint32_t place = has_window && axis < 2 ? axis : axis + TENON_MAX_RANK - narrow.rank;
-      layout.shape[place] = narrow.shape[axis];
-      layout.strides[place] = narrow.shape[axis] == 1 ? 0 : narrow.strides[axis];
-    }
+Plan plan_of_copy(const tenon_layout& to, const tenon_layout& from) {
+  tenon_problem copy;
+  tenon_problem_init(&copy, TENON_OP_COPY);
+  copy.operands[TENON_A] = from;
+  copy.operands[TENON_OUT] = to;
+  for (uint32_t axis = 0; axis <= kLastAxis; ++axis) {
+    if (to.strides[axis] == 0) copy.operands[TENON_OUT].shape[axis] = 1;
   }
-  if (given.op != TENON_OP_ELEMENTWISE) problem.combine = TENON_COMBINE_NONE;
-  const uint32_t spatial = has_window ? given.operands[TENON_OUT].rank - 2 : 0;
-  const auto to_the_end = [&](int32_t(&values)[TENON_MAX_SPATIAL_RANK], int32_t neutral) {
-    std::fill(values, std::shift_right(values, std::end(values), TENON_MAX_SPATIAL_RANK - spatial),
-              neutral);
-  };
-  for (auto* values : {&problem.window, &problem.stride, &problem.dilation}) to_the_end(*values, 1);
-  for (auto* values : {&problem.pad_before, &problem.pad_after}) to_the_end(*values, 0);
-  if (given.op == TENON_OP_CONVOLUTION) {
-    std::copy_n(std::end(problem.operands[TENON_B].shape) - TENON_MAX_SPATIAL_RANK,
-                TENON_MAX_SPATIAL_RANK, problem.window);
-  }
-  return problem;
+  return elementwise_plan(copy);
 }
 
 std::vector<Plan> plans_for(const tenon_problem& problem, const Adapter& adapter) {
-  const uint64_t elements = element_count(problem.operands[TENON_OUT]);
   const bool has_floats = is_float(problem.operands[TENON_A].type);
   switch (problem.op) {
     case TENON_OP_ELEMENTWISE:
     case TENON_OP_COPY:
     case TENON_OP_GATHER:
-      return {thread_for_each("elementwise", ShaderKind::kElementwise, elements)};
+      return {elementwise_plan(problem)};
     case TENON_OP_POOL:
-      return {thread_for_each("pool", ShaderKind::kWindow, elements)};
+      return {pool_plan(problem)};
     case TENON_OP_REDUCE:
     case TENON_OP_SOFTMAX:
     case TENON_OP_LAYER_NORM:
@@ -140,7 +170,8 @@ std::vector<Plan> plans_for(const tenon_problem& problem, const Adapter& adapter
   }
 }
 
-std::vector<uint32_t> specialise(const tenon_problem& problem, const Plan& plan) {
+std::vector<uint32_t> specialise(const Plan& plan) {
+  const tenon_problem& problem = plan.problem;
   std::vector<uint32_t> constants{
       plan.threads,      plan.threads,      static_cast<uint32_t>(plan.items),
       problem.op,        problem.flags,     problem.combine,
@@ -162,7 +193,7 @@ std::vector<uint32_t> specialise(const tenon_problem& problem, const Plan& plan)
   append(plan.own);
   for (tenon_operand operand = 0; operand < TENON_OPERAND_COUNT; ++operand) {
     const tenon_layout& layout = problem.operands[operand];
-    append(std::array<uint32_t, 2>{layout.type, plan.has_runs[operand]});
+    append(std::array{layout.type, plan.accesses[operand].run, plan.accesses[operand].step});
     append(layout.shape);
     append(layout.strides);
   }

@@ -7,8 +7,8 @@ namespace tenon::vulkan {
 
 Device::Device(const Adapter& adapter)
     : gpu(Gpu::of(adapter)),
-      byte_values(gpu, Buffer::Kind::kPinned, 256),
-      staging(gpu, Buffer::Kind::kPinned, 2 * kMiB),
+      byte_values(gpu, BufferKind::kPinned, 256),
+      staging(gpu, BufferKind::kPinned, 2 * kMiB),
       staging_stream(gpu, gpu.service_queue()),
       shaders(gpu) {
   auto* values = pointer_at<uint8_t>(byte_values.address());
@@ -39,9 +39,9 @@ void open_device(void*, uint32_t ordinal, Device** out_device) {
 void close_device(Device& device) { delete &device; }
 
 void libraries(void*, uint32_t ordinal, char* out_text) {
-  const auto& units = adapter(ordinal).matrix_units;
   write_text({out_text, TENON_TEXT_BYTES},
-             fmt::format("shaders {} {}", TENON_SHADER_HASH, units ? units->extension : "scalar"));
+             fmt::format("shaders {} {}", TENON_SHADER_HASH,
+                         adapter(ordinal).matrix_side ? "matrix" : "scalar"));
 }
 
 constexpr tenon_device_slots kDeviceSlots{TENON_DEVICE_SLOTS_SIZE, list, slot<describe_device>,

@@ -1,6 +1,6 @@
 // The tile shapes of convolution and matmul.
 #include <algorithm>
-#include <utility>
+#include <numeric>
 
 #include "plugins/vulkan/plan.hpp"
 #include "support/bytes.hpp"
@@ -9,44 +9,93 @@
 namespace tenon::vulkan {
 namespace {
 
-constexpr uint32_t kLast = TENON_MAX_RANK - 1;
 constexpr size_t kQuickPlans = 3;
 constexpr uint32_t kRunBytes = 16;
+constexpr uint32_t kUneven = UINT32_MAX;
 
 // As shaders/product.glsl sees it.
 struct Product {
   explicit Product(const tenon_problem& given)
-      : problem(given), is_matmul(given.op == TENON_OP_MATMUL) {
-    const tenon_layout& out = problem.operands[TENON_OUT];
-    const tenon_layout& b = problem.operands[TENON_B];
-    n = is_matmul ? out.shape[kLast] : out.shape[1] / problem.groups;
-    m = is_matmul ? out.shape[kLast - 1] : element_count(out) / out.shape[1];
-    k = is_matmul ? b.shape[kLast - 1] : element_count(b) / b.shape[0];
+      : base{.problem = given}, is_matmul(given.op == TENON_OP_MATMUL) {
+    const tenon_layout& out = layout(TENON_OUT);
+    n = is_matmul ? out.shape[kLastAxis] : out.shape[1] / given.groups;
+    m = is_matmul ? out.shape[kLastAxis - 1] : element_count(out) / out.shape[1];
     batch = element_count(out) / m / n;
+    base.packs_b = is_constant(TENON_B) && layout(TENON_B).strides[run_axis(TENON_B)] > 1;
+    if (base.packs_b) lay_out(TENON_B, run_extent(TENON_B));
+  }
+
+  const tenon_layout& layout(tenon_operand operand) const { return base.problem.operands[operand]; }
+  bool is_constant(tenon_operand operand) const {
+    return layout(operand).flags & TENON_LAYOUT_CONSTANT;
+  }
+
+  uint32_t k() const {
+    const tenon_layout& b = layout(TENON_B);
+    return is_matmul ? b.shape[kLastAxis - 1] : element_count(b) / b.shape[0];
   }
 
   // The axis that k runs along in A and B, and that n runs along in the others.
-  uint32_t fastest_axis(tenon_operand operand) const {
-    return !is_matmul ? 1 : operand == TENON_B ? kLast - 1 : kLast;
+  uint32_t run_axis(tenon_operand operand) const {
+    return !is_matmul ? 1 : operand == TENON_B ? kLastAxis - 1 : kLastAxis;
   }
 
-  // Whether every `length` elements along that axis are one aligned run.
-  bool has_runs(tenon_operand operand, uint32_t length) const {
-    const tenon_layout& layout = problem.operands[operand];
-    if (!is_present(layout)) return true;
-    const uint32_t fastest = fastest_axis(operand);
-    const int64_t extent =
-        layout.shape[fastest] / (is_matmul || operand == TENON_B ? 1 : problem.groups);
-    bool fits = layout.strides[fastest] == 1 && extent % length == 0 &&
-                layout.alignment >= length * element_bytes(layout.type);
-    for (uint32_t axis = 0; axis <= kLast; ++axis)
-      fits &= axis == fastest || layout.strides[axis] % length == 0;
-    return fits;
+  int64_t run_extent(tenon_operand operand) const {
+    return layout(operand).shape[run_axis(operand)] /
+           (operand == TENON_B ? 1 : base.problem.groups);
   }
 
-  const tenon_problem& problem;
+  uint32_t run(tenon_operand operand) const {
+    if (!is_present(layout(operand))) return 8;
+    return access_along(layout(operand), run_axis(operand), run_extent(operand)).run;
+  }
+
+  // From one of a convolution's rows to the next, if that is always the same.
+  uint32_t step(tenon_operand operand) const {
+    const tenon_layout& x = layout(operand);
+    const auto is_zero = [](int32_t pad) { return pad == 0; };
+    const auto is_one = [](int32_t value) { return value == 1; };
+    const tenon_problem& problem = base.problem;
+    const bool is_pointwise = std::ranges::all_of(problem.window, is_one) &&
+                              std::ranges::all_of(problem.stride, is_one) &&
+                              std::ranges::all_of(problem.pad_before, is_zero) &&
+                              std::ranges::all_of(problem.pad_after, is_zero);
+    if (is_matmul || (operand == TENON_A && !is_pointwise)) return kUneven;
+    int64_t step = 0;
+    int64_t rows = 1;
+    for (const uint32_t axis : {kLastAxis, kLastAxis - 1, kLastAxis - 2, 0U}) {
+      if (rows == 1) step = x.strides[axis];
+      if (x.shape[axis] > 1 && x.strides[axis] != rows * step) return kUneven;
+      rows *= x.shape[axis];
+    }
+    return step;
+  }
+
+  void lay_out(tenon_operand operand, int64_t extent) {
+    base.problem.operands[operand] = laid_out_along(layout(operand), run_axis(operand), extent);
+  }
+
+  // If A has no runs, as an image of three channels has not: the same product on a copy that has.
+  std::optional<Product> with_a_copied() const {
+    const int64_t extent = run_extent(TENON_A);
+    const int64_t padded = round_up(extent, extent < 4 || extent % 4 == 0 ? 4 : 8);
+    if (run(TENON_A) > 1 ||
+        (padded != extent && (base.problem.groups > 1 || !is_constant(TENON_B))))
+      return std::nullopt;
+    Product copied = *this;
+    copied.base.copies_a = true;
+    copied.lay_out(TENON_A, padded * base.problem.groups);
+    if (padded != extent) {
+      copied.base.packs_b = true;
+      copied.lay_out(TENON_B, padded);
+    }
+    if (!std::ranges::all_of(copied.base.problem.operands, is_reachable)) return std::nullopt;
+    return copied;
+  }
+
+  Plan base;
   bool is_matmul;
-  uint32_t m, n, k, batch;
+  uint32_t m, n, batch;
 };
 
 struct Tile {
@@ -60,28 +109,28 @@ constexpr Tile kScalarTiles[] = {{128, 128, 16, 8, 8},
                                  {32, 32, 32, 2, 2},
                                  {16, 16, 16, 2, 2}};
 constexpr Tile kMatrixTiles[] = {
-    {128, 128, 32, 64, 64}, {128, 128, 32, 32, 64}, {128, 64, 32, 32, 64},
-    {128, 64, 32, 32, 32},  {64, 128, 32, 32, 64},  {64, 64, 64, 32, 32},
-    {64, 64, 32, 32, 32},   {128, 32, 32, 32, 32},  {32, 32, 128, 16, 16}};
+    {128, 128, 64, 64, 64}, {128, 128, 64, 64, 32}, {256, 64, 32, 64, 64},
+    {128, 64, 64, 64, 32},  {64, 128, 64, 64, 32},  {128, 64, 32, 64, 32},
+    {64, 64, 64, 32, 32},   {128, 32, 32, 32, 32},  {32, 32, 128, 16, 16}};
 
 // A software device compiles larger matrix tiles for many seconds.
 constexpr Tile kSoftwareMatrixTiles[] = {{16, 16, 32, 8, 8}};
 
 Plan tiled(const Product& product, const Tile& tile, const char* family, ShaderKind shader,
-           uint32_t threads, uint32_t run_length) {
-  const uint64_t groups =
+           uint32_t threads) {
+  Plan plan = product.base;
+  plan.id = fmt::format("{}-{}x{}x{}-{}x{}{}", family, tile.m, tile.n, tile.k, tile.part_m,
+                        tile.part_n, plan.copies_a ? "-copied" : "");
+  plan.shader = shader;
+  plan.threads = threads;
+  plan.groups = plan.items =
       uint64_t{product.batch} * divide_up(product.m, tile.m) * divide_up(product.n, tile.n);
-  return {.id = fmt::format("{}-{}x{}x{}-{}x{}", family, tile.m, tile.n, tile.k, tile.part_m,
-                            tile.part_n),
-          .shader = shader,
-          .threads = threads,
-          .groups = groups,
-          .items = groups,
-          .own = {product.m, product.n, product.k, tile.m, tile.n, tile.k},
-          .has_runs = {
-              product.has_runs(TENON_OUT, run_length) && product.has_runs(TENON_BIAS, run_length) &&
-                  product.has_runs(TENON_SIDE, run_length),
-              product.has_runs(TENON_A, run_length), product.has_runs(TENON_B, run_length)}};
+  plan.own = {product.m, product.n, product.k(), tile.m, tile.n, tile.k};
+  for (tenon_operand operand = 0; operand < TENON_OPERAND_COUNT; ++operand)
+    plan.accesses[operand] = {product.run(operand), product.step(operand)};
+  plan.accesses[TENON_OUT].run =
+      std::min({product.run(TENON_OUT), product.run(TENON_BIAS), product.run(TENON_SIDE)});
+  return plan;
 }
 
 bool fits(const Adapter& adapter, uint32_t threads, uint32_t shared_runs) {
@@ -95,15 +144,15 @@ std::vector<Plan> scalar_plans(const Product& product, const Adapter& adapter) {
   for (const Tile& tile : kScalarTiles) {
     const uint32_t side = tile.m / tile.part_m;
     if (!fits(adapter, side * side, (tile.m + tile.n) * (tile.k / 4 + 1))) continue;
-    plans.emplace_back(tiled(product, tile, "scalar", ShaderKind::kScalarProduct, side * side, 4))
+    plans.emplace_back(tiled(product, tile, "scalar", ShaderKind::kScalarProduct, side * side))
         .own[6] = side;
   }
   return plans;
 }
 
 std::vector<Plan> matrix_plans(const Product& product, const Adapter& adapter) {
-  if (!adapter.matrix_units || product.problem.operands[TENON_A].type != TENON_F16) return {};
-  const uint32_t side = adapter.matrix_units->side;
+  if (adapter.matrix_side == 0 || product.layout(TENON_A).type != TENON_F16) return {};
+  const uint32_t side = adapter.matrix_side;
   std::vector<Plan> plans;
   using Tiles = std::span<const Tile>;
   for (const Tile& tile :
@@ -111,14 +160,17 @@ std::vector<Plan> matrix_plans(const Product& product, const Adapter& adapter) {
     const uint32_t parts = tile.m / tile.part_m * (tile.n / tile.part_n);
     const uint32_t threads = parts * adapter.subgroup_size;
     const uint32_t shared_runs =
-        std::max(2 * (tile.m + tile.n) * (tile.k / 8 + 1), parts * side * (tile.part_n / 4 + 1));
-    const bool divides = std::min(tile.m, tile.n) * tile.k / 8 % threads == 0 &&
+        std::max((tile.m + tile.n) * (tile.k / 8 + 1), parts * side * (tile.part_n / 4 + 1));
+    const bool divides = threads % (tile.k / 8) == 0 &&
+                         std::gcd(tile.m, tile.n) * tile.k / 8 % threads == 0 &&
+                         adapter.subgroup_size % (tile.part_n / 8) == 0 &&
                          side * tile.part_n / 8 % adapter.subgroup_size == 0;
     if (!divides || tile.part_m % side != 0 || !fits(adapter, threads, shared_runs)) continue;
     Plan& plan =
-        plans.emplace_back(tiled(product, tile, "matrix", ShaderKind::kMatrixProduct, threads, 8));
+        plans.emplace_back(tiled(product, tile, "matrix", ShaderKind::kMatrixProduct, threads));
     plan.flags = TENON_CANDIDATE_MATRIX_UNITS;
-    std::ranges::copy(std::array{side, tile.part_m, tile.part_n, shared_runs}, &plan.own[6]);
+    std::ranges::copy(std::array{side, side, side, tile.part_m, tile.part_n, shared_runs},
+                      &plan.own[6]);
   }
   return plans;
 }
@@ -142,11 +194,13 @@ std::vector<Plan> product_plans_for(const tenon_problem& problem, const Adapter&
   const Product product(problem);
   std::vector<Plan> plans;
   const bool is_software = adapter.has(TENON_FEATURE_SOFTWARE);
-  std::array families{matrix_plans(product, adapter), scalar_plans(product, adapter)};
+  const std::optional<Product> copied = product.with_a_copied();
+  std::array families{copied ? matrix_plans(*copied, adapter) : std::vector<Plan>(),
+                      matrix_plans(product, adapter), scalar_plans(product, adapter)};
   if (is_software) std::ranges::reverse(families);
   for (std::vector<Plan>& family : families) {
     std::ranges::stable_sort(family, {}, [&](const Plan& plan) { return estimate(plan, adapter); });
-    // The second family gives one plan, as a reserve. A software device takes long to compile.
+    // Each later family gives one plan, as a reserve. A software device takes long to compile.
     const bool is_reserve = !plans.empty();
     const size_t kept = is_reserve || is_software ? 1 : family.size();
     for (size_t rank = 0; rank < std::min(kept, family.size()); ++rank) {
@@ -155,24 +209,6 @@ std::vector<Plan> product_plans_for(const tenon_problem& problem, const Adapter&
     }
   }
   return plans;
-}
-
-std::optional<tenon_layout> packed_layout_of_b(const tenon_problem& problem) {
-  const tenon_layout& b = problem.operands[TENON_B];
-  if ((problem.op != TENON_OP_MATMUL && problem.op != TENON_OP_CONVOLUTION) ||
-      !(b.flags & TENON_LAYOUT_CONSTANT))
-    return std::nullopt;
-  const uint32_t fastest = Product(problem).fastest_axis(TENON_B);
-  if (b.strides[fastest] <= 1) return std::nullopt;
-  tenon_layout packed = b;
-  packed.alignment = 256;
-  packed.strides[fastest] = 1;
-  int64_t stride = b.shape[fastest];
-  for (uint32_t axis = TENON_MAX_RANK; axis-- > 0;) {
-    if (axis != fastest && b.strides[axis] != 0)
-      packed.strides[axis] = std::exchange(stride, stride * b.shape[axis]);
-  }
-  return packed;
 }
 
 }  // namespace tenon::vulkan

@@ -1,6 +1,7 @@
 #include "plugins/vulkan/shader_provider.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/bytes.hpp"
 #include "support/layout.hpp"
@@ -12,7 +13,7 @@ namespace {
 constexpr tenon_candidate_flags kCommonFlags =
     TENON_CANDIDATE_DETERMINISTIC | TENON_CANDIDATE_RECORDABLE;
 
-std::span<const uint32_t> code_of(ShaderKind kind, [[maybe_unused]] const Adapter& adapter) {
+std::span<const uint32_t> code_of(ShaderKind kind) {
   switch (kind) {
     case ShaderKind::kElementwise:
       return spirv_elementwise;
@@ -25,9 +26,6 @@ std::span<const uint32_t> code_of(ShaderKind kind, [[maybe_unused]] const Adapte
     case ShaderKind::kScalarProduct:
       return spirv_product_scalar;
     default:
-#ifdef TENON_HAS_KHR_MATRICES
-      if (adapter.matrix_units->is_khr) return spirv_product_matrix_khr;
-#endif
       return spirv_product_matrix;
   }
 }
@@ -35,9 +33,9 @@ std::span<const uint32_t> code_of(ShaderKind kind, [[maybe_unused]] const Adapte
 // One plan, compiled.
 class Dispatch {
  public:
-  Dispatch(Gpu& gpu, const Shader& shader, const tenon_problem& problem, const Plan& plan)
-      : pipeline_(gpu, shader, "main", specialise(problem, plan),
-                  plan.shader == ShaderKind::kMatrixProduct && gpu.adapter.matrix_units->is_khr
+  Dispatch(Gpu& gpu, const Shader& shader, const Plan& plan)
+      : pipeline_(gpu, shader, "main", specialise(plan),
+                  plan.shader == ShaderKind::kMatrixProduct
                       ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
                       : 0) {
     const uint32_t rows =
@@ -54,62 +52,60 @@ class Dispatch {
   std::array<uint32_t, 3> groups_{};
 };
 
+using Addresses = std::array<tenon_address, TENON_OPERAND_COUNT>;
+
 struct ShaderOperation : plugin::Operation<Stream> {
-  void run(Stream& stream, plugin::Operands operands, tenon_address) override {
+  void run(Stream& stream, plugin::Operands given, tenon_address workspace) override {
+    Addresses operands{};
+    std::ranges::copy(given, operands.begin());
+    if (copying)
+      copying->launch(stream, Addresses{workspace, std::exchange(operands[TENON_A], workspace)});
     work->launch(stream, operands);
   }
 
   void pack(Stream& stream, tenon_operand operand, tenon_address to, tenon_address from) override {
     require(operand == TENON_B && packing, "operand {} is not packed", operand);
-    packing->launch(stream, std::array<tenon_address, TENON_OPERAND_COUNT>{to, from});
+    packing->launch(stream, Addresses{to, from});
   }
 
   std::optional<Dispatch> work;
+  std::optional<Dispatch> copying;
   std::optional<Dispatch> packing;
 };
 
-// The problem as its shader sees it, and the copy that packs its B.
-struct Arrangement {
-  Arrangement(const tenon_problem& given, const Adapter& adapter) {
-    const std::optional<tenon_problem> wide = with_eight_axes(given);
-    if (!wide) return;
-    problem = *wide;
-    if (const std::optional<tenon_layout> packed = packed_layout_of_b(problem)) {
-      tenon_problem_init(&packing.emplace(), TENON_OP_COPY);
-      packing->operands[TENON_A] = problem.operands[TENON_B];
-      packing->operands[TENON_OUT] = problem.operands[TENON_B] = *packed;
-      for (uint32_t axis = 0; axis < TENON_MAX_RANK; ++axis) {
-        if (packed->strides[axis] == 0) packing->operands[TENON_OUT].shape[axis] = 1;
-      }
-    }
-    plans = plans_for(problem, adapter);
-  }
-
-  tenon_problem problem{};
-  std::optional<tenon_problem> packing;
-  std::vector<Plan> plans;
-};
+uint64_t workspace_bytes(const Plan& plan) {
+  return plan.copies_a ? span_bytes(plan.problem.operands[TENON_A]) : 0;
+}
 
 }  // namespace
 
-void ShaderProvider::list(const tenon_problem& problem, plugin::CandidateSink& sink) {
-  const Arrangement arranged(problem, gpu_.adapter);
-  for (const Plan& plan : arranged.plans) sink.offer({plan.id, plan.flags | kCommonFlags});
+void ShaderProvider::list(const tenon_problem& given, plugin::CandidateSink& sink) {
+  const std::optional<tenon_problem> problem = with_eight_axes(given);
+  if (!problem) return;
+  for (const Plan& plan : plans_for(*problem, gpu_.adapter))
+    sink.offer({plan.id, plan.flags | kCommonFlags, workspace_bytes(plan)});
 }
 
-std::unique_ptr<plugin::Operation<Stream>> ShaderProvider::prepare(const tenon_problem& problem,
+std::unique_ptr<plugin::Operation<Stream>> ShaderProvider::prepare(const tenon_problem& given,
                                                                    std::string_view id,
                                                                    std::span<const std::byte>) {
-  const Arrangement arranged(problem, gpu_.adapter);
-  const auto plan = std::ranges::find(arranged.plans, id, &Plan::id);
-  if (plan == arranged.plans.end()) return nullptr;
+  const std::optional<tenon_problem> problem = with_eight_axes(given);
+  if (!problem) return nullptr;
+  const std::vector<Plan> plans = plans_for(*problem, gpu_.adapter);
+  const auto plan = std::ranges::find(plans, id, &Plan::id);
+  if (plan == plans.end()) return nullptr;
   auto operation = std::make_unique<ShaderOperation>();
   operation->info.flags = plan->flags | kCommonFlags;
-  operation->work.emplace(gpu_, shader(plan->shader), arranged.problem, *plan);
-  if (const auto& copy = arranged.packing) {
-    const Plan copying = plans_for(*copy, gpu_.adapter).front();
-    operation->packing.emplace(gpu_, shader(copying.shader), *copy, copying);
-    operation->info.packed_bytes[TENON_B] = span_bytes(copy->operands[TENON_OUT]);
+  operation->info.workspace_bytes = workspace_bytes(*plan);
+  operation->work.emplace(gpu_, shader(plan->shader), *plan);
+  const auto compile_copy = [&](tenon_operand operand, std::optional<Dispatch>& out_dispatch) {
+    const Plan copy = plan_of_copy(plan->problem.operands[operand], problem->operands[operand]);
+    out_dispatch.emplace(gpu_, shader(copy.shader), copy);
+  };
+  if (plan->copies_a) compile_copy(TENON_A, operation->copying);
+  if (plan->packs_b) {
+    compile_copy(TENON_B, operation->packing);
+    operation->info.packed_bytes[TENON_B] = span_bytes(plan->problem.operands[TENON_B]);
   }
   return operation;
 }
@@ -117,7 +113,12 @@ std::unique_ptr<plugin::Operation<Stream>> ShaderProvider::prepare(const tenon_p
 const Shader& ShaderProvider::shader(ShaderKind kind) {
   const std::lock_guard lock(mutex_);
   std::optional<Shader>& made = shaders_[static_cast<size_t>(kind)];
-  return made ? *made : made.emplace(gpu_, code_of(kind, gpu_.adapter));
+  if (!made) {
+    std::vector<uint32_t> code = with_float_controls(code_of(kind), gpu_.adapter.float_controls);
+    if (kind == ShaderKind::kMatrixProduct) code = with_portable_matrices(code);
+    made.emplace(gpu_, code);
+  }
+  return *made;
 }
 
 }  // namespace tenon::vulkan

@@ -19,7 +19,7 @@ void show_writes_to(VkCommandBuffer commands, VkPipelineStageFlags stages, VkAcc
 void create_pool(Gpu& gpu, VkCommandPoolCreateFlags flags, CommandPool& out_pool) {
   const VkCommandPoolCreateInfo request{VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, nullptr, flags,
                                         gpu.adapter.queue_family};
-  VK_CALL(vkCreateCommandPool, gpu, &request, nullptr, out_pool.address());
+  VK_CREATE(out_pool, vkCreateCommandPool, gpu, &request, nullptr);
 }
 
 VkCommandBuffer allocate_commands(Gpu& gpu, VkCommandPool pool) {
@@ -48,12 +48,13 @@ uint64_t progress_of(Gpu& gpu, const Timeline& timeline) {
   return value;
 }
 
-}  // namespace
-
+// Orders all later commands after all earlier ones.
 void separate(VkCommandBuffer commands) {
   show_writes_to(commands, kStages,
                  kWrites | VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT);
 }
+
+}  // namespace
 
 bool Point::is_reached(Gpu& gpu) const { return !timeline || progress_of(gpu, *timeline) >= value; }
 
@@ -69,7 +70,7 @@ void Point::wait(Gpu& gpu, bool spins) const {
   }
   const VkSemaphoreWaitInfo request{
       VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, timeline->address(), &value};
-  VK_CALL(vkWaitSemaphores, gpu, &request, UINT64_MAX);
+  VK_WAIT(vkWaitSemaphores, gpu, &request);
 }
 
 Graph::Graph(Gpu& gpu) : pool(gpu) {
@@ -82,7 +83,7 @@ Stream::Stream(Gpu& gpu, Queue& queue)
   const VkSemaphoreTypeCreateInfo type{VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO, nullptr,
                                        VK_SEMAPHORE_TYPE_TIMELINE};
   const VkSemaphoreCreateInfo request{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type};
-  VK_CALL(vkCreateSemaphore, gpu, &request, nullptr, end_.timeline->address());
+  VK_CREATE(*end_.timeline, vkCreateSemaphore, gpu, &request, nullptr);
   create_pool(
       gpu, VK_COMMAND_POOL_CREATE_TRANSIENT_BIT | VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
       pool_);
@@ -150,12 +151,17 @@ void Stream::submit(VkCommandBuffer commands, const Point& after, Submission sub
                              .pCommandBuffers = &commands,
                              .signalSemaphoreCount = 1,
                              .pSignalSemaphores = end_.timeline->address()};
-  {
+  // Nothing may fail once the queue has the commands.
+  const bool is_listed = submission.own_commands || submission.kept;
+  if (is_listed) in_flight_.push_back(submission);
+  try {
     const std::lock_guard lock(queue_.mutex);
     VK_CALL(vkQueueSubmit, queue_.handle, 1, &request, VK_NULL_HANDLE);
+  } catch (...) {
+    if (is_listed) in_flight_.pop_back();
+    throw;
   }
   end_.value = submission.value;
-  if (submission.own_commands || submission.kept) in_flight_.push_back(std::move(submission));
 }
 
 void Stream::begin_recording() {

@@ -66,7 +66,4 @@ class Stream {
   std::unique_ptr<Graph> recording_;
 };
 
-// Orders all later commands after all earlier ones.
-void separate(VkCommandBuffer commands);
-
 }  // namespace tenon::vulkan

@@ -77,7 +77,7 @@ void record(Device& device, Stream& stream, Event& event) {
     auto timestamp = std::make_shared<Timestamp>(device.gpu);
     const VkQueryPoolCreateInfo request{VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0,
                                         VK_QUERY_TYPE_TIMESTAMP, 1};
-    VK_CALL(vkCreateQueryPool, device.gpu, &request, nullptr, timestamp->address());
+    VK_CREATE(*timestamp, vkCreateQueryPool, device.gpu, &request, nullptr);
     event.timestamp = std::move(timestamp);
   }
   event.point = stream.run(

@@ -9,15 +9,16 @@ using plugin::slot;
 
 struct Page {
   using Handle = tenon_plugin_page;
-  Page(Gpu& gpu, uint64_t size) : memory(gpu), bytes(size) { allocate_page(gpu, size, memory); }
+  Page(Gpu& gpu, uint64_t size)
+      : memory(gpu, BufferKind::kSparse, size, gpu.page_types()), bytes(size) {}
 
-  OwnedMemory memory;
+  Memory memory;
   uint64_t bytes;
 };
 
 void reserve(Device& device, uint64_t bytes, tenon_address* out_address) {
   *out_address =
-      device.memory.add(std::make_unique<Buffer>(device.gpu, Buffer::Kind::kSparse, bytes));
+      device.memory.add(std::make_unique<Buffer>(device.gpu, BufferKind::kSparse, bytes));
 }
 
 void unreserve(Device& device, tenon_address address, uint64_t) { device.memory.remove(address); }
@@ -40,14 +41,14 @@ void bind(Device& device, const tenon_plugin_mapping* mappings, uint64_t count) 
   for (uint64_t i = 0; i < count; ++i) {
     const Slice place = device.memory.find(mappings[i].address, mappings[i].bytes);
     binds[i] = {place.offset, mappings[i].bytes};
-    if (Maps) binds[i].memory = reinterpret_cast<Page*>(mappings[i].page)->memory;
+    if (Maps) binds[i].memory = reinterpret_cast<Page*>(mappings[i].page)->memory.handle();
     if (buffers.empty() || buffers.back().buffer != place.buffer)
       buffers.push_back({place.buffer, 0, &binds[i]});
     ++buffers.back().bindCount;
   }
   Owned<VkFence, &vkDestroyFence> fence(device.gpu);
   const VkFenceCreateInfo unsignalled{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-  VK_CALL(vkCreateFence, device.gpu, &unsignalled, nullptr, fence.address());
+  VK_CREATE(fence, vkCreateFence, device.gpu, &unsignalled, nullptr);
   const VkBindSparseInfo request{.sType = VK_STRUCTURE_TYPE_BIND_SPARSE_INFO,
                                  .bufferBindCount = static_cast<uint32_t>(buffers.size()),
                                  .pBufferBinds = buffers.data()};
@@ -56,7 +57,7 @@ void bind(Device& device, const tenon_plugin_mapping* mappings, uint64_t count) 
     const std::lock_guard lock(queue.mutex);
     VK_CALL(vkQueueBindSparse, queue.handle, 1, &request, fence);
   }
-  VK_CALL(vkWaitForFences, device.gpu, 1, fence.address(), VK_TRUE, UINT64_MAX);
+  VK_WAIT(vkWaitForFences, device.gpu, 1, fence.address(), VK_TRUE);
 }
 
 // Bound memory is accessible, and there are no peers.

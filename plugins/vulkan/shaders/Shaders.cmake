@@ -21,30 +21,13 @@ set_source_files_properties(plugin.cpp PROPERTIES COMPILE_DEFINITIONS TENON_SHAD
 
 # Without -Os, NVIDIA's compiler runs the matrix shader at a fraction of its speed.
 set(includes "")
-macro(tenon_add_shader name source)
+foreach(name attention copy elementwise product_matrix product_scalar rows window)
   add_custom_command(
     OUTPUT ${name}.h
-    COMMAND ${TENON_GLSLANG} --quiet --target-env vulkan1.2 -g0 -Os -I. ${ARGN} --vn spirv_${name}
-            -o ${name}.h ${CMAKE_CURRENT_LIST_DIR}/${source}.comp
+    COMMAND ${TENON_GLSLANG} --quiet --target-env vulkan1.2 -g0 -Os -I. --vn spirv_${name}
+            -o ${name}.h ${CMAKE_CURRENT_LIST_DIR}/${name}.comp
     DEPENDS ${shader_files} ${CMAKE_CURRENT_BINARY_DIR}/enums.glsl)
   target_sources(tenon_vulkan PRIVATE ${name}.h)
   string(APPEND includes "#include \"${name}.h\"\n")
-endmacro()
-
-foreach(name attention copy elementwise product_matrix product_scalar rows window)
-  tenon_add_shader(${name} ${name})
 endforeach()
-
-# Debian 12's tools know only NVIDIA's form of cooperative matrices.
-execute_process(
-  COMMAND ${TENON_GLSLANG} --target-env vulkan1.2 -I. -DKHR -o probe.spv
-          ${CMAKE_CURRENT_LIST_DIR}/product_matrix.comp
-  WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
-  RESULT_VARIABLE khr_failed OUTPUT_QUIET ERROR_QUIET)
-file(STRINGS ${TENON_VULKAN_INCLUDE_DIR}/vulkan/vulkan_core.h khr_declared
-  REGEX "define VK_KHR_cooperative_matrix")
-if(khr_declared AND NOT khr_failed)
-  tenon_add_shader(product_matrix_khr product_matrix -DKHR)
-  target_compile_definitions(tenon_vulkan PRIVATE TENON_HAS_KHR_MATRICES)
-endif()
 file(CONFIGURE OUTPUT vulkan_shaders.h CONTENT "${includes}")

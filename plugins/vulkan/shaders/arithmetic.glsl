@@ -90,7 +90,8 @@ int64_t combine(uint how, int64_t x, int64_t y) {
 }
 
 float epilogue(float sum, float side_value, float bias_value) {
-  return activate(SCALE * sum + SIDE_SCALE * side_value + bias_value);
+  float scaled = SCALE * sum + bias_value;
+  return activate(side_type == TENON_TYPE_NONE ? scaled : scaled + SIDE_SCALE * side_value);
 }
 
 void put_with_epilogue(Index at, float sum) {

@@ -1,19 +1,16 @@
 // Loading and storing elements by the rules of plugin.h. Vulkan leaves rounding and NaN to the
 // driver, so both are done on the bits.
-#define MEMORY(name, element, bytes) \
-  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer name { element value; };
-MEMORY(Bytes1, int8_t, 1)
-MEMORY(Bytes2, uint16_t, 2)
-MEMORY(Bytes4, uint, 4)
-MEMORY(Bytes8, uvec2, 8)
-MEMORY(Bytes16, uvec4, 16)
+#define MEMORY(bytes, element) \
+  layout(buffer_reference, std430, buffer_reference_align = bytes) readonly buffer In##bytes { element value; }; \
+  layout(buffer_reference, std430, buffer_reference_align = bytes) writeonly buffer Out##bytes { element value; };
+MEMORY(1, int8_t)
+MEMORY(2, uint16_t)
+MEMORY(4, uint)
+MEMORY(8, uvec2)
+MEMORY(16, uvec4)
 
 #define INFINITY uintBitsToFloat(0x7F800000u)
 #define NOT_A_NUMBER uintBitsToFloat(0x7FC00000u)
-
-// Loading from somewhere and dropping the value lets loads overlap; a branch round each would not.
-const uint NOWHERE = 0xFFFFFFFFu;
-uint somewhere(uint offset) { return offset == NOWHERE ? 0 : offset; }
 
 bool is_float(uint type) { return type == TENON_F32 || type == TENON_F16 || type == TENON_BF16; }
 bool is_nan(float x) { return (floatBitsToUint(x) & 0x7FFFFFFFu) > 0x7F800000u; }
@@ -29,7 +26,7 @@ uint to_f16(float x) {
   uint size = bits & 0x7FFFFFFFu;
   uint normal = (size - 0x38000000u + 0xFFFu + (size >> 13 & 1)) >> 13;
   uint subnormal = uint(roundEven(min(abs(x), 1.0) * 16777216.0));
-  uint rest = size > 0x7F800000u ? 0x7E00u : size >= 0x47800000u ? 0x7C00u : size < 0x38800000u ? subnormal : normal;
+  uint rest = mix(mix(min(normal, 0x7C00u), subnormal, size < 0x38800000u), 0x7E00u, size > 0x7F800000u);
   return (bits >> 16 & 0x8000u) | rest;
 }
 
@@ -38,37 +35,39 @@ uint to_bf16(float x) {
   return is_nan(x) ? 0x7FC0u : (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16;
 }
 
+uint to_16_bits(float x) { return result_type == TENON_F16 ? to_f16(x) : to_bf16(x); }
+
 int64_t load_integer(Operand x, uint offset) {
   uint64_t address = address_of(x, offset);
-  if (x.type == TENON_I32) return int64_t(int(Bytes4(address).value));
-  if (x.type == TENON_I64) return int64_t(packUint2x32(Bytes8(address).value));
-  return int64_t(int(Bytes1(address).value));
+  if (x.type == TENON_I32) return int64_t(int(In4(address).value));
+  if (x.type == TENON_I64) return int64_t(packUint2x32(In8(address).value));
+  return int64_t(int(In1(address).value));
 }
 
 float load_real(Operand x, uint offset) {
   uint64_t address = address_of(x, offset);
-  if (x.type == TENON_F32) return uintBitsToFloat(Bytes4(address).value);
-  uint bits = uint(Bytes2(address).value);
+  if (x.type == TENON_F32) return uintBitsToFloat(In4(address).value);
+  uint bits = uint(In2(address).value);
   return x.type == TENON_F16 ? unpackHalf2x16(bits).x : uintBitsToFloat(bits << 16);
 }
 
 void store_integer(uint offset, int64_t value) {
   uint64_t address = address_of(result(), offset);
   if (result_type == TENON_I64) {
-    Bytes8(address).value = unpackUint2x32(uint64_t(value));
+    Out8(address).value = unpackUint2x32(uint64_t(value));
   } else if (result_type == TENON_I32) {
-    Bytes4(address).value = uint(value);
+    Out4(address).value = uint(value);
   } else {
-    Bytes1(address).value = int8_t(result_type == TENON_BOOL ? int(value != 0) : int(value));
+    Out1(address).value = int8_t(result_type == TENON_BOOL ? int(value != 0) : int(value));
   }
 }
 
 void store_real(uint offset, float value) {
   uint64_t address = address_of(result(), offset);
   if (result_type == TENON_F32) {
-    Bytes4(address).value = floatBitsToUint(value);
+    Out4(address).value = floatBitsToUint(value);
   } else {
-    Bytes2(address).value = uint16_t(result_type == TENON_F16 ? to_f16(value) : to_bf16(value));
+    Out2(address).value = uint16_t(to_16_bits(value));
   }
 }
 

@@ -1,9 +1,23 @@
-// Elementwise operations, strided copies and gathers: one thread for each element.
+// Elementwise operations, strided copies and gathers: one thread for each WIDTH elements.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #include "problem.glsl"
 #include "elements.glsl"
 #include "arithmetic.glsl"
+#include "runs.glsl"
+
+CONSTANT(42, uint, WIDTH)     // more than 1 only if every operand holds floats
+CONSTANT(43, uint, EXTENT)    // of OUT's fastest axis
+CONSTANT(44, uint, A_EXTENT)  // less than that in a copy that pads with zeros
+
+void work_on_run(Index at, uint column) {
+  Run x = load_run(a(), offset_of(a(), at), WIDTH, A_EXTENT == EXTENT ? WIDTH : A_EXTENT - min(column, A_EXTENT));
+  Run y = run_at(b(), at, WIDTH);
+  [[unroll]] for (uint i = 0; i < WIDTH; ++i) {
+    AT(x, i) = activate(COMBINE == TENON_COMBINE_NONE ? AT(x, i) : combine(COMBINE, AT(x, i), AT(y, i)));
+  }
+  put_run(at, x, WIDTH);
+}
 
 void put(Index at, float x) {
   if (is_float(result_type)) {
@@ -45,8 +59,10 @@ void gather(Index at) {
 
 void main() {
   if (thread_number() >= ITEMS) return;
-  Index at = index_of(thread_number());
-  if (OP == TENON_OP_GATHER) {
+  Index at = index_of(thread_number() * WIDTH);
+  if (WIDTH > 1) {
+    work_on_run(at, thread_number() * WIDTH % EXTENT);
+  } else if (OP == TENON_OP_GATHER) {
     gather(at);
   } else if (COMBINE == TENON_COMBINE_SELECT && integer_at(c(), at) == 0) {
     copy(at, b(), at);

@@ -28,7 +28,8 @@ struct Index {
 struct Operand {
   uint64_t address;
   uint type;
-  bool has_runs;  // the shader may access several neighbours at once
+  uint run;   // how many neighbours one aligned access may take: 1, 4 or 8
+  uint step;  // between the elements that one thread works on
   Index shape;
   Index stride;
 };
@@ -36,9 +37,10 @@ struct Operand {
 #define INDEX(id, name) FOUR(id, name##_h) FOUR(id + 4, name##_t) \
   Index name() { return Index(VECTOR(name##_h), VECTOR(name##_t)); }
 #define OPERAND(number, name) \
-  CONSTANT(52 + 18 * number, uint, name##_type) CONSTANT(53 + 18 * number, uint, name##_runs) \
-  INDEX(54 + 18 * number, name##_shape) INDEX(62 + 18 * number, name##_stride) \
-  Operand name() { return Operand(addresses[number], name##_type, name##_runs != 0, name##_shape(), name##_stride()); }
+  CONSTANT(54 + 19 * number, uint, name##_type) CONSTANT(55 + 19 * number, uint, name##_run) \
+  CONSTANT(56 + 19 * number, uint, name##_step) \
+  INDEX(57 + 19 * number, name##_shape) INDEX(65 + 19 * number, name##_stride) \
+  Operand name() { return Operand(addresses[number], name##_type, name##_run, name##_step, name##_shape(), name##_stride()); }
 
 CONSTANT(1, uint, THREADS)
 CONSTANT(2, uint, ITEMS)
@@ -60,7 +62,7 @@ SPATIAL(26, pad_before)
 SPATIAL(30, pad_after)
 // An item's index is item / place_values() % OUT's shape, so that items follow OUT through memory.
 INDEX(34, place_values)
-// 42 to 51 are each shader's own.
+// 42 to 53 are each shader's own.
 OPERAND(0, result)
 OPERAND(1, a)
 OPERAND(2, b)
@@ -72,8 +74,17 @@ OPERAND(5, side)
 uint group_number() { return gl_WorkGroupID.x + gl_WorkGroupID.y * gl_NumWorkGroups.x; }
 uint thread_number() { return group_number() * THREADS + gl_LocalInvocationID.x; }
 
+// Integer vectors are never divided whole: spirv-opt leaves a divisor's unused parts undefined, and
+// NVIDIA's compiler then drops all of the result.
+uvec4 quotient(uvec4 x, uvec4 y) { return uvec4(x.x / y.x, x.y / y.y, x.z / y.z, x.w / y.w); }
+
+uvec4 digits(uint number, uvec4 places, uvec4 bases) {
+  uvec4 x = quotient(uvec4(number), places);
+  return uvec4(x.x % bases.x, x.y % bases.y, x.z % bases.z, x.w % bases.w);
+}
+
 Index index_in(Index shape, Index places, uint item) {
-  return Index(item / places.head % shape.head, item / places.tail % shape.tail);
+  return Index(digits(item, places.head, shape.head), digits(item, places.tail, shape.tail));
 }
 
 Index index_of(uint item) { return index_in(result_shape(), place_values(), item); }
@@ -96,9 +107,6 @@ Index window_index(uint first, uint second, ivec3 position) {
 
 ivec3 window_origin(Index at) { return ivec3(at.tail.yzw) * window_stride() - pad_before(); }
 
-ivec3 tap_at(uint tap) {
-  uvec3 taps = uvec3(window());
-  return ivec3(tap / uvec3(taps.y * taps.z, taps.z, 1) % taps);
-}
+ivec3 tap_at(uint tap) { return ivec3(tap / (window_2 * window_3) % window_1, tap / window_3 % window_2, tap % window_3); }
 
 bool is_in_input(ivec3 position) { return all(lessThan(uvec3(position), a_shape().tail.yzw)); }

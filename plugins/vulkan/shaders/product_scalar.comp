@@ -4,6 +4,7 @@
 #include "problem.glsl"
 #include "elements.glsl"
 #include "arithmetic.glsl"
+#include "runs.glsl"
 #include "product.glsl"
 
 CONSTANT(48, uint, SIDE)
@@ -14,20 +15,16 @@ const uint PITCH = RUNS + 1;  // against bank conflicts
 
 shared vec4 tiles[(TILE_M + TILE_N) * PITCH];
 
-vec4 fetch(bool of_a, Operand x, uint row, uint k) {
+vec4 fetch(bool of_a, Operand x, Part row, uint k) {
   vec4 run = vec4(0);
-  if (x.has_runs) {
-    uint offset = offset_in_tile(of_a, row, k);
-    if (offset == NOWHERE) return run;
-    if (x.type == TENON_F32) return uintBitsToFloat(Bytes16(address_of(x, offset)).value);
-    uvec2 bits = Bytes8(address_of(x, offset)).value;
-    if (x.type == TENON_F16) return vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y));
-    return uintBitsToFloat(uvec4(bits.x << 16, bits.x & 0xFFFF0000u, bits.y << 16, bits.y & 0xFFFF0000u));
+  uint offset;
+  if (x.run > 1) {
+    if (find(of_a, row, k, offset)) run = load_four(x, offset);
+    return run;
   }
   [[unroll]] for (uint i = 0; i < 4; ++i) {
-    uint offset = offset_in_tile(of_a, row, k + i);
-    float value = load_real(x, somewhere(offset));
-    run[i] = offset == NOWHERE ? 0 : value;
+    bool is_held = find(of_a, row, k + i, offset);
+    run[i] = mix(0.0, load_real(x, is_held ? offset : 0), is_held);
   }
   return run;
 }
@@ -35,7 +32,7 @@ vec4 fetch(bool of_a, Operand x, uint row, uint k) {
 void load_tile(bool of_a, Operand x, uint rows, uint k) {
   [[unroll]] for (uint turn = 0; turn < rows * RUNS / THREADS; ++turn) {
     uint item = turn * THREADS + gl_LocalInvocationID.x;
-    tiles[((of_a ? 0 : TILE_M) + item / RUNS) * PITCH + item % RUNS] = fetch(of_a, x, item / RUNS, k + item % RUNS * 4);
+    tiles[((of_a ? 0 : TILE_M) + item / RUNS) * PITCH + item % RUNS] = fetch(of_a, x, part_of_row(of_a, item / RUNS), k + item % RUNS * 4);
   }
 }
 

@@ -40,7 +40,7 @@ ACROSS_LANES(int64_t, shared_integer)
   }
 
 Index reduced(uint i) {
-  Index within = index_in(Index(a_shape().head / result_shape().head, a_shape().tail / result_shape().tail), i);
+  Index within = index_in(Index(quotient(a_shape().head, result_shape().head), quotient(a_shape().tail, result_shape().tail)), i);
   return Index(row.head + within.head, row.tail + within.tail);
 }
 
