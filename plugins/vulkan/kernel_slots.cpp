@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "plugins/vulkan/device.hpp"
 #include "plugins/vulkan/pipeline.hpp"
 #include "support/bytes.hpp"
