@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "support/element.hpp"
-#include "tests/program/twin.hpp"
+#include "tests/program/example.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -251,6 +251,25 @@ TEST_F(OnAFake, WorkingMemoryIsReusedAlongAChainOfAnyDepth) {
   EXPECT_EQ(summary.steps, kDepth + 1);
   EXPECT_EQ(summary.working_bytes, 2 * 256);
   EXPECT_EQ(module.evaluate<int32_t>(total)[31], 7);
+}
+
+TEST(FoldingBudget, LeavesNoConstantToBeNarrowedOrPaddedWrongly) {
+  // The three fit the budget, and would not if narrowing them counted too.
+  constexpr int64_t kLength = 4'000'000;
+  Module module;
+  Value least = module.input("x", {TENON_F32, {1}});
+  for (const float first : {3.0F, 2.0F, 1.0F}) {
+    const Value pair = module.constant({TENON_F32, {2}}, std::vector{first, 5.0F});
+    const Value padded = module.pad(pair, {0}, {kLength - 2}, module.scalar(-1e6F));
+    least = module.binary(TENON_COMBINE_MIN, least, padded);
+  }
+  module.function("f", {{"y", module.slice(least, 0, 0, 3)}});
+  const Runtime runtime = runtime_with({"host"});
+  Manager manager = started(runtime, device_named(runtime, "host:0"));
+  manager.load(module, untuned(TENON_PRECISION_F16));
+  Bindings bindings = with_x(tensor_of({9}));
+  manager.run("f", bindings);
+  EXPECT_THAT(elements_of(bindings.at("y")), ElementsAre(1, 5, -65504));
 }
 
 TEST(Builder, NarrowsConstantsAsTheReferenceDoes) {

@@ -33,7 +33,11 @@ Node constant_node(tenon_type type, Extents shape, std::shared_ptr<const HostByt
 
 Value Dataflow::add(Node node) {
   const std::optional<int64_t> work = folding_work(node);
-  node.is_constant = work && (*work <= kFreeWork || *work <= kFoldingBudget - budget_spent_);
+  // What an earlier flow folded stays folded, since passes leave it in forms that no device runs.
+  // Nor does a device saturate.
+  const bool is_promised = node.is_constant || node.attributes.saturates;
+  node.is_constant =
+      work && (is_promised || *work <= kFreeWork || *work <= kFoldingBudget - budget_spent_);
   const auto is_known = [&](Value input) { return input == 0 || nodes_[input].data; };
   if (node.is_constant && !node.data && node.count() <= kSmallConstant &&
       std::ranges::all_of(node.inputs, is_known)) {
