@@ -137,6 +137,36 @@ TEST(Packing, KeepsOnlyThePackedCopyOfAConstant) {
   EXPECT_LT(report.summary().constant_bytes, 2 * 256 * 256 * sizeof(float));
 }
 
+TEST(WorkspaceCap, RisesFromItsDefaultToTheLeastThatAStepNeeds) {
+  constexpr uint64_t kNeeded = 1 << 20;
+  const FakePlugin fake({.candidates = [](const tenon_problem&) {
+    return std::vector<FakeCandidate>{{.id = "hungry", .workspace_bytes = 2 * kNeeded},
+                                      {.id = "modest", .workspace_bytes = kNeeded}};
+  }});
+  const Runtime runtime = runtime_with({}, {&fake});
+  ManagerOptions options;
+  options.streams = 2;
+  Manager manager = started(runtime, device_named(runtime, "fake:0"), options);
+  for (const char* name : {"cold", "warm"}) {
+    manager.load(example_module(name));
+    EXPECT_NEAR(result_of(manager, name, 0.5F), example(0.5F), 1e-6);
+    const tenon_report_summary summary = manager.report(name).summary();
+    EXPECT_EQ(summary.workspace_bytes, kNeeded);
+    EXPECT_EQ(manager.memory().maximum - manager.memory().available,
+              2 * (summary.working_bytes + kNeeded));
+    manager.evict(name);
+  }
+  LoadOptions capped;
+  capped.workspace_cap = kNeeded - 1;
+  EXPECT_TRUE(throws([&] { manager.load(example_module(), capped); }, TENON_UNSUPPORTED,
+                     "workspace limit"));
+
+  options.max_memory = kNeeded;
+  Manager small = started(runtime, manager.device(), options);
+  EXPECT_TRUE(throws([&] { small.load(example_module()); }, TENON_OUT_OF_MEMORY));
+  EXPECT_EQ(small.memory().available, kNeeded);
+}
+
 // Functions "f" and "g" multiply inputs of these many rows by one matrix of 1 MiB.
 class SharedWeights : public ::testing::Test {
  protected:

@@ -4,6 +4,8 @@
 #include <future>
 #include <set>
 
+#include "hal/src/ops/candidates.hpp"
+#include "hal/src/ops/problem.hpp"
 #include "hal/src/program/passes.hpp"
 #include "hal/src/tuning/tuner.hpp"
 #include "support/bytes.hpp"
@@ -33,6 +35,19 @@ uint64_t default_workspace_cap(const Plan& plan) {
       bytes += static_cast<uint64_t>(std::min(scores * sizeof(float), double{kGiB}));
     }
     cap = std::max(cap, bytes);
+  }
+  return cap;
+}
+
+// The lowest cap, from this one up, that leaves each problem a candidate.
+uint64_t sufficient_cap(Device& device, std::span<const tenon_problem> problems, uint64_t cap) {
+  for (const tenon_problem& problem : problems) {
+    std::optional<uint64_t> least;
+    list_candidates(device, canonical(problem), [&](const Candidate& candidate) {
+      least = std::min(least.value_or(UINT64_MAX), candidate.workspace_bytes);
+      return *least > cap;
+    });
+    cap = std::max(cap, least.value_or(0));
   }
   return cap;
 }
@@ -146,6 +161,24 @@ void Load::charge(Ledger& ledger) {
   }
 }
 
+std::vector<std::shared_ptr<const Choice>> Load::choose_within(
+    uint64_t cap, Device& device, std::span<const tenon_problem> problems) {
+  TuningOptions options{.effort = settings_.tuning.effort, .workspace_limit = cap};
+  options.progress = [&, before = problems_done_](uint32_t done, uint32_t total) {
+    problems_done_ = before + done;
+    if (settings_.tuning.progress) settings_.tuning.progress(before + done, before + total);
+  };
+  try {
+    return choose(device, problems, options);
+  } catch (const Error& error) {
+    // The default is a guess, which cannot know of a workspace that grows with a CPU's threads.
+    if (error.status() != TENON_UNSUPPORTED || settings_.workspace_cap != 0) throw;
+    const uint64_t raised = sufficient_cap(device, problems, cap);
+    if (raised == cap) throw;
+    return choose_within(raised, device, problems);
+  }
+}
+
 void Load::choose_candidates(Side side) {
   // Functions go together unless their caps differ, so that each problem is counted once.
   std::map<uint64_t, std::vector<Program*>> by_cap;
@@ -165,12 +198,7 @@ void Load::choose_candidates(Side side) {
       }
     }
     if (problems.empty()) continue;
-    TuningOptions options{.effort = settings_.tuning.effort, .workspace_limit = cap};
-    options.progress = [&, before = problems_done_](uint32_t done, uint32_t total) {
-      problems_done_ = before + done;
-      if (settings_.tuning.progress) settings_.tuning.progress(before + done, before + total);
-    };
-    const auto choices = choose(*programs[0]->plan.devices[side], problems, options);
+    const auto choices = choose_within(cap, *programs[0]->plan.devices[side], problems);
     std::set<std::pair<Program*, const Choice*>> counted;
     for (size_t index = 0; index < choices.size(); ++index) {
       const auto [program, step] = owners[index];
@@ -181,6 +209,15 @@ void Load::choose_candidates(Side side) {
       program->tuned += choice.report.source == TENON_CHOICE_RACED;
       program->cache_hits += choice.report.source == TENON_CHOICE_CACHED;
     }
+  }
+}
+
+void Load::charge_raised_caps(Ledger& ledger) {
+  for (auto& [function, program, workspace_cap, growth] : parts_) {
+    const uint64_t needed = program.workspace_bytes[kHome];
+    if (needed <= workspace_cap) continue;
+    program.workspace_charge = ledger.take(lanes_ * (needed - workspace_cap));
+    workspace_cap = needed;
   }
 }
 
@@ -285,6 +322,7 @@ std::vector<Program> Load::finish(Ledger& ledger) {
   } else {
     side_by_side([&] { choose_candidates(kHome); }, upload_new_constants);
   }
+  charge_raised_caps(ledger);
   choose_candidates(kFallback);
   for (Part& part : parts_) pack_constants(part);
   charge_growth(ledger);

@@ -35,7 +35,10 @@ class Load {
 
   uint64_t own_cost(const Part& part) const;
   void charge(Ledger& ledger);
+  std::vector<std::shared_ptr<const Choice>> choose_within(uint64_t cap, Device& device,
+                                                           std::span<const tenon_problem> problems);
   void choose_candidates(Side side);
+  void charge_raised_caps(Ledger& ledger);
   void upload_constants(Part& part, const std::vector<bool>& wanted);
   void pack_constants(Part& part);
   void charge_growth(Ledger& ledger);

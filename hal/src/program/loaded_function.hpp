@@ -38,6 +38,7 @@ struct Program {
   std::array<uint64_t, kSides> workspace_bytes{};
   Ledger::Charge charge;
   Ledger::Charge packing_charge;
+  Ledger::Charge workspace_charge;  // beyond the default cap
   uint64_t tuned = 0;
   uint64_t cache_hits = 0;
 };
