@@ -197,6 +197,9 @@ class LoadedFunction::Run {
       if (residence) {
         copy_between(stream_, *residence->device, residence->address, device_, from,
                      tensor.bytes());
+      } else if (device_.is_cpu()) {
+        stream_.synchronize();
+        download(device_, tensor.host_data(), from, tensor.bytes());
       } else {
         download(stream_, tensor.host_data(), from, tensor.bytes());
       }

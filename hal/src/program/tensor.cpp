@@ -103,6 +103,10 @@ Tensor::Location Tensor::copy_to(Device& device) const {
 }
 
 void Tensor::send(const Location& from, Stream& stream, tenon_address to) const {
+  // On a CPU, queuing the copy costs more than making it.
+  if (!from.residence && stream.device().is_cpu() && host_bytes_ == bytes()) {
+    return tenon::upload(stream.device(), to, data_, host_bytes_);
+  }
   if (!from.residence) return send_from_host(*this, stream, to);
   copy_between(stream, stream.device(), to, *from.residence->device, from.residence->address,
                bytes());

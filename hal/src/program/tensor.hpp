@@ -44,7 +44,8 @@ class Tensor {
   // A copy in new memory of a device, with this tensor left as it is.
   Location copy_to(Device& device) const;
 
-  // Queues a copy of the elements at `from`, which is what `location` gave.
+  // Makes or queues a copy of the elements at `from`, which is what `location` gave. No queued
+  // work may use `to`.
   void send(const Location& from, Stream& stream, tenon_address to) const;
 
   // The range of some of its integers, if that takes no copy from a device.
