@@ -236,6 +236,17 @@ TEST(Operation, BadRequestsAreRefusedWithTheirCause) {
                      TENON_INVALID_ARGUMENT));
 }
 
+TEST(Operation, ALongProductPassesTheCheck) {
+  const Runtime runtime = runtime_with({"host"});
+  for (const int64_t length : {4000, 10'000, 1'000'000}) {
+    Problem problem(TENON_OP_REDUCE);
+    problem.reduction = TENON_REDUCTION_PRODUCT;
+    problem.operands[TENON_A] = Layout(TENON_F32, {length});
+    problem.operands[TENON_OUT] = Layout(TENON_F32, {1});
+    EXPECT_NO_THROW(Operation(device_named(runtime, "host:0"), problem)) << length;
+  }
+}
+
 TEST(Operation, ACandidateThatCannotBeRecordedSaysSo) {
   Process process(offering({{.flags = 0}}));
   const Operation operation(process.device, matmul());

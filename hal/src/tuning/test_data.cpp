@@ -90,6 +90,8 @@ class Source {
     if (problem_.reduction != TENON_REDUCTION_PRODUCT)
       return is_float(type_) ? between(-1, 1) : whole(100);
     if (!is_float(type_)) return 2 * whole(2) + 1;  // odd numbers never wrap to zero
+    // Factors that repeat, or lie within a few bits of 1, round the same way time after time.
+    if (length_ > kPeriods[operand_]) return sign();
     return sign() * (1 + between(-1, 1) * std::min(0.5, 2 / length_));
   }
 
