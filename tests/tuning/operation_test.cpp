@@ -236,15 +236,26 @@ TEST(Operation, BadRequestsAreRefusedWithTheirCause) {
                      TENON_INVALID_ARGUMENT));
 }
 
-TEST(Operation, ALongProductPassesTheCheck) {
+// Test values that repeat along a reduction round the same way each time.
+TEST(Operation, ALongReductionPassesTheCheck) {
   const Runtime runtime = runtime_with({"host"});
+  const auto check = [&](Problem problem, tenon_reduction how, const Layout& in,
+                         const Layout& out) {
+    problem.reduction = how;
+    problem.operands[TENON_A] = in;
+    problem.operands[TENON_OUT] = out;
+    const TuningOptions untimed(TENON_EFFORT_NONE);
+    EXPECT_NO_THROW(Operation(device_named(runtime, "host:0"), problem, untimed));
+  };
+  const Problem reduce(TENON_OP_REDUCE);
   for (const int64_t length : {4000, 10'000, 1'000'000}) {
-    Problem problem(TENON_OP_REDUCE);
-    problem.reduction = TENON_REDUCTION_PRODUCT;
-    problem.operands[TENON_A] = Layout(TENON_F32, {length});
-    problem.operands[TENON_OUT] = Layout(TENON_F32, {1});
-    EXPECT_NO_THROW(Operation(device_named(runtime, "host:0"), problem)) << length;
+    check(reduce, TENON_REDUCTION_PRODUCT, Layout(TENON_F32, {length}), Layout(TENON_F32, {1}));
   }
+  check(reduce, TENON_REDUCTION_SUM, Layout(TENON_F32, {3000, 4093}), Layout(TENON_F32, {1, 4093}));
+  Problem pool(TENON_OP_POOL);
+  pool.window[0] = pool.window[1] = 2048;
+  check(pool, TENON_REDUCTION_MEAN, Layout(TENON_F32, {1, 1, 2048, 2048}),
+        Layout(TENON_F32, {1, 1, 1, 1}));
 }
 
 TEST(Operation, ACandidateThatCannotBeRecordedSaysSo) {

@@ -10,6 +10,17 @@ namespace {
 
 // Distinct, so that products of two inputs do not repeat.
 constexpr int64_t kPeriods[TENON_OPERAND_COUNT] = {0, 4093, 4091, 4079, 4073, 4057};
+constexpr int64_t kSparePeriods[TENON_OPERAND_COUNT] = {0, 4051, 4049, 4027, 4021, 4019};
+
+// A stride that is a multiple of the period would give one value all along its axis.
+int64_t period_of(const tenon_problem& problem, tenon_operand operand) {
+  const tenon_layout& layout = problem.operands[operand];
+  for (uint32_t axis = 0; axis < layout.rank; ++axis) {
+    const int64_t stride = layout.strides[axis];
+    if (stride != 0 && stride % kPeriods[operand] == 0) return kSparePeriods[operand];
+  }
+  return kPeriods[operand];
+}
 
 // Values that keep each operation finite and well conditioned, and that reach its special cases.
 class Source {
@@ -33,6 +44,10 @@ class Source {
       case TENON_OP_COPY:
         return chance(0.125) ? 0 : between(-120, 120);
       case TENON_OP_POOL:
+        // A long sum that drifts from zero rounds each repeat of a value the same way.
+        if (length_ > kPeriods[operand_] && problem_.reduction != TENON_REDUCTION_MAX) {
+          return between(-1, 1);
+        }
         return between(-3, 1);  // so that padding that is taken for zeros shows
       case TENON_OP_SOFTMAX:
         return between(-4, 4);
@@ -107,7 +122,7 @@ class Source {
 TestData::TestData(const tenon_problem& problem) : problem_(problem) {
   for (tenon_operand operand = TENON_A; operand < TENON_OPERAND_COUNT; ++operand) {
     const tenon_layout& layout = problem.operands[operand];
-    const int64_t count = std::min(span_elements(layout), kPeriods[operand]);
+    const int64_t count = std::min(span_elements(layout), period_of(problem, operand));
     patterns_[operand].resize(count * element_bytes(layout.type));
     Source source(problem, operand);
     for (int64_t i = 0; i < count; ++i) {
@@ -119,7 +134,7 @@ TestData::TestData(const tenon_problem& problem) : problem_(problem) {
 reference::Inputs TestData::inputs() const {
   reference::Inputs inputs;
   for (tenon_operand operand = TENON_A; operand < TENON_OPERAND_COUNT; ++operand) {
-    inputs[operand] = {patterns_[operand].data(), kPeriods[operand]};
+    inputs[operand] = {patterns_[operand].data(), period_of(problem_, operand)};
   }
   return inputs;
 }
