@@ -173,9 +173,11 @@ TEST(RocmPlugin, SaysWhyItHasNoDevices) {
 
 // The plugin looks each call up on its first use, which without a device never comes.
 TEST(RocmPlugin, CallsOnlyWhatHipHas) {
-  std::istringstream strings(testing::run_shell("readelf --string-dump=.rodata '" TENON_ROCM_PLUGIN
-                                                "' | sed 's/^[^]]*]  //'")
-                                 .output);
+  // Machine code can spell such a name too, so only the constants are read.
+  std::istringstream strings(
+      testing::run_shell("readelf -p .rodata -p .rodata.str '" TENON_ROCM_PLUGIN
+                         "' | sed 's/^[^]]*]  //'")
+          .output);
   int calls = 0;
   for (std::string name; std::getline(strings, name);) {
     if (!name.starts_with("hip") || name == "hiprtc" || name.find(' ') != std::string::npos)

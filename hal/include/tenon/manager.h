@@ -147,7 +147,9 @@ typedef struct tenon_load_options {
 
 /* What this load would now take from the available memory: the constants that are not there yet,
  * room to pack them, and working memory and the workspace cap for each stream. It needs no start
- * and tunes nothing. `options` may be null, here and in tenon_manager_load. */
+ * and tunes nothing. A load takes more only if a step has no candidate within the default cap, or
+ * if packing grows constants past their room; then it may still be TENON_OUT_OF_MEMORY. `options`
+ * may be null, here and in tenon_manager_load. */
 TENON_EXPORT tenon_status tenon_manager_load_cost(tenon_manager* manager,
                                                   const tenon_module* module,
                                                   const tenon_load_options* options,
