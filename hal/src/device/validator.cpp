@@ -1,5 +1,7 @@
 #include "hal/src/device/validator.hpp"
 
+#include <cinttypes>
+#include <cstdarg>
 #include <cstdio>
 #include <mutex>
 
@@ -35,10 +37,13 @@ void require_within(const auto& extent, const char* kind, tenon_address address,
           kind, extent.second.bytes, extent.first);
 }
 
-template <class... Args>
-void report(const std::string& device, fmt::format_string<Args...> format, Args&&... args) {
-  char message[256] = {};
-  fmt::format_to_n(message, sizeof message - 1, format, std::forward<Args>(args)...);
+// Allocates nothing. So would fmt::format_to_n, but Clang cannot link that to GCC's build of fmt 9.
+[[gnu::format(printf, 2, 3)]] void report(const std::string& device, const char* format, ...) {
+  char message[256];
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
   report_misuse(device.c_str(), message);
 }
 
@@ -59,9 +64,11 @@ Validator::~Validator() {
   validators().all.erase(this);
   // A forked child leaves its parent's objects alone.
   if (fork_depth != 0) return;
-  for (const auto& [kind, handle] : objects_) report(name_, "leak: a {} at {}", kind, handle);
+  for (const auto& [kind, handle] : objects_) {
+    report(name_, "leak: a %.*s at %p", static_cast<int>(kind.size()), kind.data(), handle);
+  }
   for (const auto& [address, extent] : extents_) {
-    report(name_, "leak: {} bytes of {} at {:#x}", extent.bytes,
+    report(name_, "leak: %" PRIu64 " bytes of %s at %#" PRIx64, extent.bytes,
            extent.is_reservation ? "addresses" : "memory", address);
   }
 }
@@ -114,8 +121,9 @@ void Validator::forget_extent(tenon_address address, uint64_t bytes) {
   const auto last = blocks_.lower_bound(address + bytes);
   if (first == last) return;
   const auto others = std::distance(first, last) - 1;
-  report(name_, "leak: a pool's block of {} bytes at {:#x} was never freed{}", first->second.bytes,
-         first->first, others ? fmt::format(", nor were {} more", others) : "");
+  report(name_, "leak: a pool's block of %" PRIu64 " bytes at %#" PRIx64 " was never freed%s",
+         first->second.bytes, first->first,
+         others ? fmt::format(", nor were {} more", others).c_str() : "");
   blocks_.erase(first, last);
 }
 
