@@ -14,8 +14,10 @@ class HostSnapshot : public Pool::Snapshot {
   }
 
   void save(Device& device, const std::vector<AddressRange>& ranges) override {
-    ranges_ = ranges;
-    for (const AddressRange& range : ranges) bytes_ += range.bytes();
+    for (const AddressRange& range : ranges) {
+      offsets_[range.begin] = bytes_;
+      bytes_ += range.bytes();
+    }
     if (bytes_ == 0) return;
     void* mapped =
         mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -26,28 +28,24 @@ class HostSnapshot : public Pool::Snapshot {
     contents_ = static_cast<std::byte*>(mapped);
     // Faulting in small pages would take longer than the copy.
     madvise(contents_, bytes_, MADV_HUGEPAGE);
-    for_each_range([&](const AddressRange& range, std::byte* kept) {
-      download(device, kept, range.begin, range.bytes());
-    });
-  }
-
-  void restore(Device& device) override {
-    for_each_range([&](const AddressRange& range, const std::byte* kept) {
-      upload(device, range.begin, kept, range.bytes());
-    });
-  }
-
- private:
-  template <class Copy>
-  void for_each_range(const Copy& copy) const {
-    std::byte* kept = contents_;
-    for (const AddressRange& range : ranges_) {
-      copy(range, kept);
-      kept += range.bytes();
+    for (const AddressRange& range : ranges) {
+      download(device, kept_at(range.begin), range.begin, range.bytes());
     }
   }
 
-  std::vector<AddressRange> ranges_;
+  void restore(Device& device, const std::vector<AddressRange>& ranges) override {
+    for (const AddressRange& range : ranges) {
+      upload(device, range.begin, kept_at(range.begin), range.bytes());
+    }
+  }
+
+ private:
+  std::byte* kept_at(tenon_address address) const {
+    const auto& [begin, offset] = *offsets_.lower_bound(address);
+    return contents_ + offset + (address - begin);
+  }
+
+  std::map<tenon_address, uint64_t, std::greater<>> offsets_;  // by the start of each saved range
   std::byte* contents_ = nullptr;
   uint64_t bytes_ = 0;
 };

@@ -33,6 +33,9 @@ void await(const Event& event) {
 }  // namespace
 
 struct Notifier::Queue {
+  explicit Queue(std::shared_ptr<StreamLink> served) : stream(std::move(served)) {}
+
+  const std::shared_ptr<StreamLink> stream;
   std::mutex mutex;
   std::condition_variable changed;
   std::list<Pending> waiting;
@@ -62,6 +65,8 @@ struct Notifier::Queue {
       await(*next.event);
     } catch (...) {
       status = describe_current_exception(message);
+      // Only the event may have failed, and the callback will free what the work uses.
+      if (status != TENON_DEVICE_LOST) stream->drain();
     }
     const Completion callback = std::exchange(next.callback, nullptr);
     lock.lock();
@@ -79,7 +84,7 @@ struct Notifier::Queue {
 
 Notifier::Notifier(Stream& stream)
     : stream_(stream),
-      queue_(std::make_shared<Queue>()),
+      queue_(std::make_shared<Queue>(stream.link())),
       thread_(start_thread("tenon-notify", [queue = queue_] { queue->serve(); })) {}
 
 void Notifier::add(Completion callback) {

@@ -8,20 +8,17 @@
 namespace tenon {
 
 std::shared_ptr<const Event> StreamLink::fence() {
+  if (is_inherited()) return nullptr;
   const std::lock_guard lock(mutex_);
   return stream_ ? stream_->fence() : nullptr;
 }
 
 bool StreamLink::is_recording_natively() {
+  if (is_inherited()) return false;
   const std::lock_guard lock(mutex_);
   if (!stream_ || !stream_->adopted_) return false;
   const std::lock_guard fence_lock(stream_->fence_mutex_);
   return !stream_->before_recording_ && stream_->driver_records();
-}
-
-std::weak_ptr<const Graph> StreamLink::recording() {
-  const std::lock_guard lock(mutex_);
-  return recording_;
 }
 
 void StreamLink::set_recording(const std::shared_ptr<Graph>& graph) {
@@ -150,6 +147,7 @@ std::shared_ptr<Graph> Stream::end_recording() {
   if (!std::exchange(records_calls_, false)) {
     device_.call("end recording", device_.slots().graphs.end, handle_, &graph->handle_);
   }
+  for (const auto& fence : graph->lenders_) follow(*fence);
   return graph;
 }
 

@@ -12,12 +12,21 @@ class StreamLink {
   // As Stream::fence. It is null once the stream is gone, and its work with it.
   std::shared_ptr<const Event> fence();
 
+  // In a forked child, the parent's streams count as gone.
+  bool is_inherited() const { return made_at_.inherited(); }
+
   // Whether the owner of an adopted stream records it. A fence would become part of that recording.
   bool is_recording_natively();
 
-  // Whether the stream records through Tenon, and which graph.
+  // Whether the stream records through Tenon.
   bool is_recording() const { return is_recording_.load(std::memory_order_relaxed); }
-  std::weak_ptr<const Graph> recording();
+
+  // Calls use(graph) if it does. The recording cannot end meanwhile.
+  template <class Use>
+  void with_recording(const Use& use) {
+    const std::lock_guard lock(mutex_);
+    if (const auto graph = recording_.lock()) use(graph);
+  }
 
   // Waits for the stream's work so far. A lost device has none.
   void drain() noexcept;
@@ -31,7 +40,8 @@ class StreamLink {
   std::mutex mutex_;
   Stream* stream_ = nullptr;
   std::atomic<bool> is_recording_ = false;
-  std::weak_ptr<const Graph> recording_;
+  std::weak_ptr<Graph> recording_;
+  ForkMark made_at_;
 };
 
 // An ordered queue of work. On a device without streams its handle is null and work runs at once.

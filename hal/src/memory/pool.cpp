@@ -64,7 +64,7 @@ Pool::~Pool() {
   Extent*& link = find_live(address);
   Lane& lane = open_lane_for(*link->lane);
   if (lane.link && lane.link->is_recording()) [[unlikely]]
-    note_recorded_use(*link, lane.timeline->link()->recording());
+    note_recorded_use(*link, *lane.timeline->link());
   dismiss(link, lane);
 }
 

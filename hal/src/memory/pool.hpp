@@ -22,7 +22,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
    public:
     virtual ~Snapshot() = default;
     virtual void save(Device& device, const std::vector<AddressRange>& ranges) = 0;
-    virtual void restore(Device& device) = 0;
+    // Each range lies within one that was saved.
+    virtual void restore(Device& device, const std::vector<AddressRange>& ranges) = 0;
   };
 
   explicit Pool(Device& device);
@@ -93,7 +94,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Uses& uses_of(Extent& block);
   Recording& recording_of(Stream& stream);
   Group join_recording(Stream& stream, PrivatePool* owner);
-  void note_recorded_use(Extent& block, const std::weak_ptr<const Graph>& graph);
+  Timeline& note_use(Extent& block, const std::shared_ptr<StreamLink>& user);
+  void note_recorded_use(Extent& block, const std::shared_ptr<Graph>& graph);
+  void note_recorded_use(Extent& block, StreamLink& user);
   void defer(Extent& block, Lane& lane);
   void settle(bool may_ask);
   void close(Group group);

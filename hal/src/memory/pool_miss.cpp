@@ -143,7 +143,7 @@ Extent* Pool::take_for_graph(const Request& request, Graph& graph) {
   for (const auto& other : lanes_) {
     if (other->group != kCommon || !other->large.find(request.bytes)) continue;
     if (const auto fence = other->timeline->fence(other->last_epoch)) {
-      graph.start_after(fence);
+      graph.borrow_after(fence);
       return take_from(*other, request, false);
     }
   }

@@ -139,8 +139,12 @@ void Pool::drop_memory() {
 }
 
 void Pool::wake() {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
+  if (asleep_ && native_recordings_ == 0) drain(lock, awaited(nullptr));
   if (!asleep_) return;
+  // What was freed meanwhile needs no memory. A failure may have left some pages mapped.
+  for_each_reservation([](Reservation& reservation) { reservation.suspend(); });
+  release_idle();
   try {
     for_each_reservation([](Reservation& reservation) {
       for (const Mapping& mapping : reservation.within(reservation.range())) {
@@ -148,7 +152,7 @@ void Pool::wake() {
       }
       reservation.resume();
     });
-    if (snapshot_) snapshot_->restore(device());
+    if (snapshot_) snapshot_->restore(device(), ranges_in_use());
   } catch (...) {
     quietly("going back to sleep", [&] { drop_memory(); });
     throw;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "hal/src/device/quietly.hpp"
+#include "hal/src/device/runtime.hpp"
 #include "hal/src/memory/pool.hpp"
 
 namespace tenon {
@@ -13,6 +14,17 @@ constexpr size_t kFewWaiting = 16;
 bool is_same(const std::weak_ptr<const Graph>& known, const std::weak_ptr<const Graph>& graph) {
   return !known.owner_before(graph) && !graph.owner_before(known);
 }
+
+// What `user` holds to keep the runtime of `used`: nothing within one, which would keep itself.
+std::shared_ptr<Runtime> runtime_for(const Device& user, const Device& used) {
+  return &user.runtime() == &used.runtime() ? nullptr : used.runtime().shared_from_this();
+}
+
+// For a graph that uses an older block.
+struct KeptPool {
+  std::shared_ptr<Runtime> runtime;
+  std::shared_ptr<Pool> pool;
+};
 
 }  // namespace
 
@@ -26,20 +38,25 @@ Uses& Pool::uses_of(Extent& block) {
 }
 
 void Pool::record_use(tenon_address address, Stream& user) {
-  if (!user.recording()) return record_use(address, user.link());
   if (address == 0) return;
   const Lock lock(mutex_);
-  note_recorded_use(*find_live(address), user.recording());
+  Extent& block = *find_live(address);
+  if (user.recording()) return note_recorded_use(block, user.recording());
+  note_use(block, user.link()).keep(runtime_for(device(), user.device()));
 }
 
 void Pool::record_use(tenon_address address, const std::shared_ptr<StreamLink>& user) {
   if (address == 0) return;
   const Lock lock(mutex_);
-  std::vector<Moment>& streams = uses_of(*find_live(address)).streams;
-  if (std::ranges::none_of(streams,
-                           [&](const Moment& use) { return use.timeline->link() == user; })) {
-    streams.push_back({timeline_of(user)});
+  note_use(*find_live(address), user);
+}
+
+Timeline& Pool::note_use(Extent& block, const std::shared_ptr<StreamLink>& user) {
+  std::vector<Moment>& streams = uses_of(block).streams;
+  for (const Moment& use : streams) {
+    if (use.timeline->link() == user) return *use.timeline;
   }
+  return *streams.emplace_back(Moment{timeline_of(user)}).timeline;
 }
 
 Pool::Recording& Pool::recording_of(Stream& stream) {
@@ -67,13 +84,20 @@ Group Pool::join_recording(Stream& stream, PrivatePool* owner) {
   return owner->group();
 }
 
-void Pool::note_recorded_use(Extent& block, const std::weak_ptr<const Graph>& graph) {
+void Pool::note_recorded_use(Extent& block, StreamLink& user) {
+  user.with_recording([&](const auto& graph) { note_recorded_use(block, graph); });
+}
+
+void Pool::note_recorded_use(Extent& block, const std::shared_ptr<Graph>& graph) {
   const auto keeps_it_anyway = [&](const Recording& known) {
     return is_same(known.graph, graph) && std::ranges::count(known.groups, block.lane->group) != 0;
   };
   if (std::ranges::any_of(recordings_, keeps_it_anyway)) return;
   auto& graphs = uses_of(block).graphs;
-  if (graphs.empty() || !is_same(graphs.back(), graph)) graphs.push_back(graph);
+  if (!graphs.empty() && is_same(graphs.back(), graph)) return;
+  graph->retain(std::make_shared<KeptPool>(
+      KeptPool{runtime_for(graph->device(), device()), shared_from_this()}));
+  graphs.push_back(graph);
 }
 
 void Pool::defer(Extent& block, Lane& lane) {

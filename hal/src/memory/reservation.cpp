@@ -79,7 +79,7 @@ void Reservation::map(const Mappings& mappings) {
   size_t entered = 0;
   try {
     for (; entered < mappings.size(); ++entered) enter(mappings[entered]);
-    driver_map(for_plugin(mappings));
+    if (!suspended_) driver_map(for_plugin(mappings));
   } catch (...) {
     while (entered > 0) forget(mappings[--entered].address);
     throw;
@@ -88,7 +88,7 @@ void Reservation::map(const Mappings& mappings) {
 
 void Reservation::unmap(const Mappings& mappings) {
   const std::lock_guard lock(mutex_);
-  driver_unmap(for_plugin(mappings));
+  if (!suspended_) driver_unmap(for_plugin(mappings));
   for (const Mapping& mapping : mappings) forget(mapping.address);
 }
 
@@ -102,7 +102,7 @@ void Reservation::unmap(tenon_address address, uint64_t bytes) {
   for (const tenon_plugin_mapping& mapping : mappings) covered += mapping.bytes;
   require(covered == bytes, "{}: {} bytes at {:#x} split a page or cross a hole", device_.name(),
           bytes, address);
-  driver_unmap(mappings);
+  if (!suspended_) driver_unmap(mappings);
   for (const tenon_plugin_mapping& mapping : mappings) forget(mapping.address);
 }
 

@@ -53,7 +53,8 @@ class Reservation {
   // Lets a peer use what is mapped, now and later.
   void allow(Device& peer);
 
-  // Takes every mapping away from the driver, and puts each back. Both may be repeated.
+  // Takes every mapping away from the driver, and puts each back. Both may be repeated. In between,
+  // mapping and unmapping only change what will be put back.
   void suspend();
   void resume();
   // Gives the memory of a suspended reservation's pages back to the driver.

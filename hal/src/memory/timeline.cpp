@@ -9,7 +9,9 @@ namespace tenon {
 
 std::shared_ptr<const Event> Timeline::fence(uint64_t epoch) {
   if (has_passed(epoch)) return nullptr;
-  if (epoch < now_) return std::ranges::lower_bound(marks_, epoch, {}, &Mark::epoch)->fence;
+  if (epoch < now_ && !link_->is_inherited()) {
+    return std::ranges::lower_bound(marks_, epoch, {}, &Mark::epoch)->fence;
+  }
   if (link_->is_recording_natively()) return nullptr;
   auto fence = link_->fence();
   if (fence) {

@@ -16,6 +16,9 @@ class Timeline {
 
   const std::shared_ptr<StreamLink>& link() const { return link_; }
 
+  // For a stream of another runtime than the pool's, which must outlive the fences.
+  void keep(std::shared_ptr<Runtime> runtime) { runtime_ = std::move(runtime); }
+
   // Covers the work queued so far. Epoch 0 covers none.
   uint64_t now() const { return now_; }
   bool has_passed(uint64_t epoch) const { return epoch <= passed_; }
@@ -38,6 +41,7 @@ class Timeline {
     std::shared_ptr<const Event> fence;
   };
 
+  std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<StreamLink> link_;
   uint64_t now_ = 1;
   uint64_t passed_;
