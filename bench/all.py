@@ -8,7 +8,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +70,8 @@ def pool(traces: list[Path]) -> list[Row]:
             traces = [Path(folder) / f"{job}.trace" for job in TRACED_JOBS]
             record = [sys.executable, str(BENCH / "pool/record_trace.py")]
             jobs = [subprocess.Popen([*record, t.stem, str(t)], stdout=sys.stderr) for t in traces]
-            if any([job.wait() for job in jobs]):
-                raise SystemExit("recording a trace failed")
+            if any(statuses := [job.wait() for job in jobs]):
+                raise subprocess.CalledProcessError(max(statuses, key=abs), record)
         return list(pool_rows(measured(BENCH / "pool/compare.py", *traces)))
 
 
@@ -80,24 +80,19 @@ def tuning_rows(results: list[dict[str, Any]]) -> Iterator[Row]:
         yield Row(result["figure"], result["unit"], result["tenon"], "PyTorch", result["peer"])
 
 
-def gpu_rows(options: argparse.Namespace, other_shapes: list[str]) -> Iterator[Row]:
-    if "networks" in options.parts:
-        yield from networks(
-            "cuda", [f"{name}:{n}" for name in NETWORKS for n in (1, 32)] + other_shapes
-        )
-    if "pool" in options.parts:
-        yield from pool(options.traces)
-    if "copies" in options.parts:
-        yield from copy_rows(measured(BUILD / "bin/copy_bench")["results"])
-    if "tuning" in options.parts:
-        tuning = [
-            BENCH / "tuning/tuning.py",
-            "--tools",
-            BUILD / "bin",
-            "--models",
-            BUILD / "models",
-        ]
-        yield from tuning_rows(measured(*tuning)["rows"])
+def rows_of(part: str, options: argparse.Namespace) -> Iterable[Row]:
+    other_shapes = OTHER_SHAPES if options.other_shapes else []
+    if part == "host":
+        return networks("host", [f"{name}:1" for name in NETWORKS] + other_shapes)
+    if part == "networks":
+        cases = [f"{name}:{batch}" for name in NETWORKS for batch in (1, 32)]
+        return networks("cuda", cases + other_shapes)
+    if part == "pool":
+        return pool(options.traces)
+    if part == "copies":
+        return copy_rows(measured(BUILD / "bin/copy_bench")["results"])
+    folders = ["--tools", BUILD / "bin", "--models", BUILD / "models"]
+    return tuning_rows(measured(BENCH / "tuning/tuning.py", *folders)["rows"])
 
 
 def main() -> None:
@@ -107,21 +102,26 @@ def main() -> None:
     parser.add_argument("--traces", nargs="+", type=Path, default=[], help="for the pool")
     parser.add_argument("--chart", type=Path, help="also draw the ratios, as SVG")
     options = parser.parse_args()
-    other_shapes = OTHER_SHAPES if options.other_shapes else []
     devices = measured(BUILD / "bin/tenon", "devices", "--json")["devices"]
-    rows: list[Row] = []
-    if "host" in options.parts:
-        rows += networks("host", [f"{name}:1" for name in NETWORKS] + other_shapes)
-    if any(device["plugin"] == "cuda" for device in devices):
-        rows += gpu_rows(options, other_shapes)
-    else:
+    parts = [part for part in PARTS if part in options.parts]
+    if not any(device["plugin"] == "cuda" for device in devices):
         print("No CUDA device: only the host is measured.", file=sys.stderr)
+        parts = [part for part in parts if part == "host"]
+    rows: list[Row] = []
+    failed = []
+    for part in parts:
+        try:
+            rows += rows_of(part, options)
+        except subprocess.CalledProcessError:
+            failed.append(part)
     for device in devices:
         if device["name"] in ("host:0", "cuda:0"):
             print(f"{device['name']} is {device['identity']}")
     print(f"\n{markdown(rows)}")
     if options.chart:
         options.chart.write_text(chart(rows))
+    if failed:
+        raise SystemExit(f"These parts failed, and are not in the table: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

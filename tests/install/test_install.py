@@ -65,6 +65,8 @@ def shell(script, folder, **settings):
 @pytest.fixture(scope="session")
 def repository(tmp_path_factory):
     """The working tree as it is now, in one commit."""
+    if not (ROOT / ".git").exists():
+        pytest.skip("the sources are not a git checkout")
     folder = tmp_path_factory.mktemp("repository")
     shell(
         """git -C "$SOURCE" ls-files -z --cached --others --exclude-standard |
