@@ -15,7 +15,9 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 find_program(TENON_CCACHE ccache)
 if(TENON_CCACHE AND PROJECT_IS_TOP_LEVEL)
   foreach(language C CXX CUDA)
-    set(CMAKE_${language}_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TENON_CCACHE})
+    # Python sets a locale where there is none, so a build under pip would otherwise never hit.
+    set(CMAKE_${language}_COMPILER_LAUNCHER
+      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=locale ${TENON_CCACHE})
   endforeach()
 endif()
 
