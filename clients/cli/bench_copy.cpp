@@ -12,7 +12,7 @@
 namespace tenon::cli {
 namespace {
 
-struct Options {
+struct CopyOptions {
   std::string device;
   uint64_t largest = 256 << 20;
   bool json = false;
@@ -38,7 +38,7 @@ double median_seconds(const Route& route, uint64_t bytes) {
   return times[times.size() / 2];
 }
 
-void run(const Options& options) {
+void run(const CopyOptions& options) {
   const Runtime runtime;
   const Device device = find_device(runtime, options.device);
   const uint64_t largest = options.largest;
@@ -82,7 +82,7 @@ void run(const Options& options) {
 }  // namespace
 
 void add_bench_copy(CLI::App& bench) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CopyOptions>();
   CLI::App& command = *bench.add_subcommand("copy", "Measure copies by size and direction");
   command.add_option("--device", options->device, "The device; by default the best one");
   command.add_option("--largest", options->largest, "The largest size, as 256MiB")

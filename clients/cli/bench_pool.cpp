@@ -15,7 +15,7 @@
 namespace tenon::cli {
 namespace {
 
-struct Options {
+struct PoolOptions {
   std::string trace;
   std::string device;
   std::string svg;
@@ -33,7 +33,7 @@ struct PoolOnStream {
   Pool pool;
 };
 
-double first_pass(const Options& options, const Trace& trace, PoolOnStream& allocator,
+double first_pass(const PoolOptions& options, const Trace& trace, PoolOnStream& allocator,
                   PoolChart& chart) {
   size_t done = 0;
   try {
@@ -50,7 +50,7 @@ double first_pass(const Options& options, const Trace& trace, PoolOnStream& allo
   }
 }
 
-void run(const Options& options) {
+void run(const PoolOptions& options) {
   std::error_code absent;
   if (std::filesystem::equivalent(options.trace, options.svg, absent))
     throw CLI::ValidationError("--svg", "it would overwrite the trace");
@@ -96,7 +96,7 @@ void run(const Options& options) {
 }  // namespace
 
 void add_bench_pool(CLI::App& bench) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<PoolOptions>();
   CLI::App& command = *bench.add_subcommand("pool", "Replay an allocation trace through a pool");
   command
       .add_option("--trace", options->trace, "Lines of `a ID BYTES` and `f ID`; - reads the input")

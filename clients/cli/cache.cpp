@@ -13,7 +13,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Options {
+struct CacheOptions {
   std::string file = "-";
   bool json = false;
 };
@@ -57,7 +57,7 @@ std::string abridged(const std::string& problem) {
   return text;
 }
 
-void list(const Options& options) {
+void list(const CacheOptions& options) {
   const Runtime runtime = runtime_without_plugins();
   const TuningCache cache = cache_on_disk(runtime);
   const Json entries = std::move(Json::parse(cache.export_json())["entries"]);
@@ -83,7 +83,7 @@ void list(const Options& options) {
   fmt::print("entries in {}: {}\n", cache.folder(), entries.size());
 }
 
-void export_to(const Options& options) {
+void export_to(const CacheOptions& options) {
   const std::string text = cache_on_disk(runtime_without_plugins()).export_json();
   const File file = open(options.file, "w", stdout);
   if (std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
@@ -92,7 +92,7 @@ void export_to(const Options& options) {
   }
 }
 
-void import_from(const Options& options) {
+void import_from(const CacheOptions& options) {
   const File file = open(options.file, "r", stdin);
   struct stat status{};
   if (fstat(fileno(file.get()), &status) == 0 && status.st_size > TENON_MAX_IMPORT_BYTES) {
@@ -110,7 +110,7 @@ void import_from(const Options& options) {
   fmt::print("entries imported: {}, of which for devices that are not here: {}\n", entries, absent);
 }
 
-void clear(const Options& options) {
+void clear(const CacheOptions& options) {
   const Runtime runtime = runtime_without_plugins();
   const TuningCache cache = cache_on_disk(runtime);
   const uint64_t count = cache.count();
@@ -122,10 +122,10 @@ void clear(const Options& options) {
 }  // namespace
 
 void add_cache(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CacheOptions>();
   CLI::App& cache =
       *app.add_subcommand("cache", "Show, share or clear the tuning cache")->require_subcommand(1);
-  const auto add = [&](const char* name, const char* purpose, void (*action)(const Options&)) {
+  const auto add = [&](const char* name, const char* purpose, void (*action)(const CacheOptions&)) {
     CLI::App* command = cache.add_subcommand(name, purpose);
     command->add_flag("--json", options->json, "Print JSON");
     return command->callback([options, action] { action(*options); });

@@ -12,7 +12,7 @@
 namespace tenon::cli {
 namespace {
 
-struct Options {
+struct DevicesOptions {
   std::string match;
   bool json = false;
   double timeout = 15;
@@ -66,7 +66,7 @@ void print_as_text(const std::vector<Device>& devices, const std::vector<Skipped
     fmt::print("{:<10} {}\n{:<10} {}\n", "skipped", path, "", reason);
 }
 
-int report(const Options& options, const Runtime& runtime, std::vector<Skipped> skipped) {
+int report(const DevicesOptions& options, const Runtime& runtime, std::vector<Skipped> skipped) {
   std::vector<Device> devices;
   try {
     devices = match_devices(runtime, options.match);
@@ -82,7 +82,7 @@ int report(const Options& options, const Runtime& runtime, std::vector<Skipped> 
 }
 
 // The plugins open in a child process. If one takes it down, the next child leaves that one out.
-void list_devices(const Options& options) {
+void list_devices(const DevicesOptions& options) {
   std::vector<std::string> files;
   check(tenon_find_plugin_files(
       nullptr,
@@ -114,7 +114,7 @@ void list_devices(const Options& options) {
 }  // namespace
 
 void add_devices(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DevicesOptions>();
   CLI::App& command =
       *app.add_subcommand("devices", "List the devices, and why a plugin gave none");
   command

@@ -26,7 +26,7 @@ const std::map<std::string, tenon_effort> kEfforts{{"none", TENON_EFFORT_NONE},
                                                    {"quick", TENON_EFFORT_QUICK},
                                                    {"thorough", TENON_EFFORT_THOROUGH}};
 
-struct Options {
+struct RunOptions {
   ModelRequest request;
   std::string precision = "f32";
   std::string effort = "quick";
@@ -78,7 +78,7 @@ std::string expand_home(const std::string& path) {
   return home && path.starts_with("~/") ? home + path.substr(1) : path;
 }
 
-const ModelRequest& complete_request(Options& options) {
+const ModelRequest& complete_request(RunOptions& options) {
   options.request.precision = kPrecisions.at(options.precision);
   options.request.effort = kEfforts.at(options.effort);
   options.request.files = by_name("--input", options.inputs, expand_home);
@@ -98,7 +98,7 @@ std::string file_name_of(const std::string& output, size_t position) {
   return stem + ".npy";
 }
 
-void refuse_to_overwrite_inputs(const LoadedModel& model, const Options& options) {
+void refuse_to_overwrite_inputs(const LoadedModel& model, const RunOptions& options) {
   const std::filesystem::path folder = options.output_dir;
   for (size_t i = 0; i < model.outputs.size() && !folder.empty(); ++i) {
     const std::string& name = model.outputs[i].name;
@@ -181,7 +181,7 @@ void print_output(const LoadedModel::NamedArray& output, const Json& written) {
     fmt::print("{:14}written to {}\n", "", written["file"].get<std::string>());
 }
 
-void run(Options& options) {
+void run(RunOptions& options) {
   const Stopwatch since_start;
   const ModelRequest& request = complete_request(options);
   if (!options.output_dir.empty()) {
@@ -214,7 +214,7 @@ void run(Options& options) {
     fmt::print(stderr, "tenon: {}\n", trouble);
 }
 
-void tune(Options& options) {
+void tune(RunOptions& options) {
   LoadedModel model(complete_request(options));
   Json result = describe_load(model);
   result["problems"] = Json::array();
@@ -225,7 +225,7 @@ void tune(Options& options) {
 }
 
 CLI::App& add_model_command(CLI::App& app, const char* name, const char* summary,
-                            Options& options) {
+                            RunOptions& options) {
   CLI::App& command = *app.add_subcommand(name, summary);
   command.add_option("model", options.request.path, "An ONNX file")
       ->type_name("MODEL.onnx")
@@ -254,7 +254,7 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* summary
 }  // namespace
 
 void add_run_and_tune(CLI::App& app) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<RunOptions>();
   CLI::App& command = add_model_command(app, "run", "Run a model", *options);
   command
       .add_option("--output-dir", options->output_dir, "Write each output there, as <output>.npy")

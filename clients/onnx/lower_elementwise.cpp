@@ -178,7 +178,7 @@ void dropout(Node& node) {
   node.give_constant(node.build.broadcast(node.build.integer(1, TENON_BOOL), node.shape()));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", 1, unary<TENON_ACTIVATION_ABS>},
     {"Add", 2, binary<TENON_COMBINE_ADD>},
     {"And", 2, binary<TENON_COMBINE_MIN>},
@@ -230,6 +230,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> elementwise_operators() { return kOperators; }
+std::span<const Operator> elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace tenon::onnx

@@ -229,7 +229,7 @@ void cumulative_sum(Node& node) {
   node.give(sums);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"CumSum", 2, cumulative_sum}, {"Gather", 2, gather},  {"GatherElements", 2, gather_elements},
     {"GatherND", 2, gather_nd},    {"Pad", 4, pad},        {"Slice", 5, slice},
     {"Split", 2, split},           {"Trilu", 2, triangle},
@@ -237,6 +237,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace tenon::onnx

@@ -154,7 +154,7 @@ void attention(Node& node) {
   node.give(build.reshape(build.transpose(result, {0, 2, 1, 3}), {shape[0], shape[2], width}));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayerOperators[] = {
     {"Attention", 4, attention},
     {"BatchNormalization", 5, batch_norm},
     {"Gemm", 3, gemm},
@@ -175,6 +175,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> layer_operators() { return kOperators; }
+std::span<const Operator> layer_operators() { return kLayerOperators; }
 
 }  // namespace tenon::onnx

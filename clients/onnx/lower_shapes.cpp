@@ -161,7 +161,7 @@ void concat(Node& node) {
   parts.empty() ? node.give(node.symbol(0)) : node.give(node.build.concat(parts, axis));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {"Concat", kAnyNumber, concat},
     {"Constant", 0, constant},
     {"ConstantOfShape", 1, constant_of_shape},
@@ -180,6 +180,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+std::span<const Operator> shape_operators() { return kShapeOperators; }
 
 }  // namespace tenon::onnx

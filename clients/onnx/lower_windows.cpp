@@ -142,7 +142,7 @@ void global_pool(Node& node) {
   node.give(node.build.reduce(Reduction, node.value(), axes, true));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"AveragePool", 1, average_pool},
     {"Conv", 3, convolution},
     {"ConvTranspose", 3, transposed_convolution},
@@ -153,6 +153,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> window_operators() { return kOperators; }
+std::span<const Operator> window_operators() { return kWindowOperators; }
 
 }  // namespace tenon::onnx

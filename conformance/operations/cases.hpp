@@ -38,6 +38,8 @@ struct Epilogue {
   float scale = 1;
   float side_scale = 1;
 };
+inline constexpr Epilogue kBias{.bias = true};
+inline constexpr Epilogue kBiasRelu{.bias = true, .activation = TENON_ACTIVATION_RELU};
 
 // A type, with the math mode that its name stands for.
 struct Precision {

@@ -44,9 +44,7 @@ tenon_problem& add(Cases& cases, const Matmul& spec, Precision precision,
   return problem;
 }
 
-constexpr Epilogue kBias{.bias = true};
 constexpr Epilogue kResidual{.bias = true, .side = true};
-constexpr Epilogue kBiasRelu{.bias = true, .activation = TENON_ACTIVATION_RELU};
 constexpr Epilogue kBiasGelu{.bias = true, .activation = TENON_ACTIVATION_GELU};
 
 void add_network_matmuls(Cases& cases) {

@@ -81,9 +81,7 @@ void use_relu6(tenon_problem& problem) {
   if (problem.activation == TENON_ACTIVATION_CLIP) problem.alpha = 0, problem.beta = 6;
 }
 
-constexpr Epilogue kBias{.bias = true};
-constexpr Epilogue kBiasRelu{.bias = true, .activation = TENON_ACTIVATION_RELU};
-constexpr Epilogue kResidual{.bias = true, .side = true, .activation = TENON_ACTIVATION_RELU};
+constexpr Epilogue kResidualRelu{.bias = true, .side = true, .activation = TENON_ACTIVATION_RELU};
 constexpr Epilogue kBiasClip{.bias = true, .activation = TENON_ACTIVATION_CLIP};
 
 void add_network_layers(Cases& cases) {
@@ -94,10 +92,10 @@ void add_network_layers(Cases& cases) {
       {{"stem_3x3", {2, 3, 32, 30}, 32, halving, kBiasClip}, kTf32},
       {{"patches", {1, 3, 48, 64}, 64, {{16}, {16}}, kBias}, TENON_BF16},
       {{"same_3x3", {1, 64, 13, 14}, 64, same, kBiasRelu}, kTf32},
-      {{"batched_3x3", {5, 16, 7, 7}, 64, same, kResidual}, TENON_I8},
+      {{"batched_3x3", {5, 16, 7, 7}, 64, same, kResidualRelu}, TENON_I8},
       {{"deep_3x3", {1, 256, 4, 5}, 64, same, kBiasRelu}, TENON_BF16},
       {{"strided_3x3", {2, 64, 14, 13}, 64, halving, kBiasRelu}, TENON_I8},
-      {{"expand_1x1", {2, 64, 9, 10}, 256, {}, kResidual}, TENON_BF16},
+      {{"expand_1x1", {2, 64, 9, 10}, 256, {}, kResidualRelu}, TENON_BF16},
       {{"reduce_1x1", {1, 1024, 7, 7}, 64, {}, kBiasRelu}, kTf32},
       {{"strided_1x1", {2, 128, 14, 13}, 128, {{1}, {2}}, kBias}, TENON_I8},
       {{"narrow_1x1", {3, 24, 28, 28}, 40, {}, {.bias = true, .side = true}}, TENON_BF16},
@@ -113,7 +111,7 @@ void add_network_layers(Cases& cases) {
     }
   }
   for (tenon_type type : {TENON_F32, TENON_F16}) {
-    add(cases, {"planar_3x3", {2, 32, 9, 10}, 32, same, kResidual, 1, kDense}, type);
+    add(cases, {"planar_3x3", {2, 32, 9, 10}, 32, same, kResidualRelu, 1, kDense}, type);
     tenon_problem& first =
         add(cases, {"planar_image", {2, 3, 20, 24}, 32, {{7}, {2}, {3}}, kBiasRelu}, type);
     first.operands[TENON_A] = cases.layout(type, {2, 3, 20, 24});
@@ -127,7 +125,7 @@ void add_network_layers(Cases& cases) {
        200,
        halving,
        {.bias = true, .activation = TENON_ACTIVATION_SILU}},
-      {"ragged_dilated", {3, 40, 11, 11}, 72, {{3}, {1}, {2}, {2}}, kResidual},
+      {"ragged_dilated", {3, 40, 11, 11}, 72, {{3}, {1}, {2}, {2}}, kResidualRelu},
       {"ragged_1x1", {5, 72, 9, 9}, 136, {{1}, {2}}, kBias},
       {"deepest_3x3", {1, 512, 7, 7}, 64, same, kBiasRelu},
       {"narrowest_1x1", {2, 16, 9, 9}, 24, {}, kBiasClip},
@@ -139,7 +137,7 @@ void add_network_layers(Cases& cases) {
        {true, true, TENON_ACTIVATION_CLIP},
        24}};
   for (const Convolution& spec : ragged) add(cases, spec, TENON_F16);
-  add(cases, {"full_size", {2, 64, 56, 56}, 64, same, kResidual}, TENON_F32);
+  add(cases, {"full_size", {2, 64, 56, 56}, 64, same, kResidualRelu}, TENON_F32);
   add(cases, {"varying_filter", {1, 32, 8, 8}, 32, same, kBias}, TENON_F32)
       .operands[TENON_B]
       .flags = 0;
@@ -172,14 +170,14 @@ void add_awkward_convolutions(Cases& cases) {
   const Convolution specs[] = {
       {"one_element", {1, 1, 1, 1}, 1, {}, kBias, 1, kDense},
       {"one_axis", {2, 5, 37}, 7, {{4}, {3}, {2}, {2}}, kBiasRelu, 1, kDense},
-      {"three_axes", {2, 3, 5, 6, 7}, 5, {{2, 3, 2}, {1, 2, 3}, {1, 0, 1}}, kResidual},
+      {"three_axes", {2, 3, 5, 6, 7}, 5, {{2, 3, 2}, {1, 2, 3}, {1, 0, 1}}, kResidualRelu},
       {"lopsided", {1, 7, 11, 9}, 13, {{3, 2}, {2, 1}, {0, 1}, {1}, {2, 0}}, kBias},
-      {"dilated", {1, 8, 13, 12}, 8, {{3}, {1}, {2, 3}, {2, 3}}, kResidual},
+      {"dilated", {1, 8, 13, 12}, 8, {{3}, {1}, {2, 3}, {2, 3}}, kResidualRelu},
       {"all_padding", {1, 3, 2, 3}, 4, {{2}, {1}, {3}}, kBias, 1, kDense},
       {"stride_past_window", {3, 6, 10, 11}, 9, {{2}, {3, 4}}, {}, 3, kPadded},
       {"channel_multiplier", {2, 5, 9, 9}, 15, {{3}, {1}, {1}}, kBiasRelu, 5},
-      {"scattered", {2, 6, 7, 5}, 10, {{3}, {1}, {1}}, kResidual, 2, kScattered},
-      {"unaligned", {1, 16, 8, 8}, 16, {{3}, {1}, {1}}, kResidual}};
+      {"scattered", {2, 6, 7, 5}, 10, {{3}, {1}, {1}}, kResidualRelu, 2, kScattered},
+      {"unaligned", {1, 16, 8, 8}, 16, {{3}, {1}, {1}}, kResidualRelu}};
   for (size_t turn = 0; const Convolution& spec : specs) {
     add(cases, spec, TENON_F32);
     add(cases, spec, turn % 4 == 3 ? tenon_type{TENON_I8} : kFloats[1 + turn % 2]);

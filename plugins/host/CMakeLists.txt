@@ -1,11 +1,15 @@
 find_path(TENON_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
+set(kernels simd/depthwise.cpp simd/product.cpp simd/row.cpp simd/window.cpp)
 tenon_add_plugin(host
   device.cpp kernel_slots.cpp machine.cpp mapping.cpp memory_slots.cpp operation_slots.cpp
   page_slots.cpp parallel.cpp queue.cpp stream.cpp stream_slots.cpp
   ops/convolution.cpp ops/copy.cpp ops/elementwise.cpp ops/lanes.cpp ops/loop.cpp ops/matmul.cpp
   ops/normalization.cpp ops/product.cpp ops/sliding.cpp ops/staging.cpp ops/winograd.cpp
-  simd/depthwise.cpp simd/instruction_set.cpp simd/product.cpp simd/row.cpp simd/window.cpp)
+  simd/instruction_set.cpp ${kernels})
+# Highway has each kernel file include itself, and slots of different groups share names.
+set_source_files_properties(${kernels} device.cpp page_slots.cpp stream_slots.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tenon_host SYSTEM PRIVATE ${TENON_HIGHWAY_INCLUDE_DIR})
 target_link_libraries(tenon_host PRIVATE tenon_plugin_common ${CMAKE_DL_LIBS})
 # At -O2, GCC vectorises only loops whose length it knows.

@@ -12,6 +12,9 @@ tenon_add_plugin(vulkan
   memory_slots.cpp pipeline.cpp plan.cpp plugin.cpp product_plans.cpp shader_provider.cpp shapes.cpp
   spirv.cpp stream.cpp stream_slots.cpp virtual_memory_slots.cpp
   NO_CONFORMANCE_TEST)  # tests/vulkan runs it, under the validation layers
+# Their slots share names with those of other groups.
+set_source_files_properties(stream_slots.cpp virtual_memory_slots.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tenon_vulkan SYSTEM PRIVATE
   ${TENON_VULKAN_INCLUDE_DIR} ${TENON_VOLK_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tenon_vulkan PRIVATE tenon_plugin_common ${CMAKE_DL_LIBS})

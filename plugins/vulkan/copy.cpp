@@ -7,13 +7,14 @@
 namespace tenon::vulkan {
 namespace {
 
-constexpr uint32_t kThreads = 128;
-constexpr uint64_t kBytesPerGroup = 64 * kThreads;
+constexpr uint32_t kCopyThreads = 128;
+constexpr uint64_t kBytesPerGroup = 64 * kCopyThreads;
 constexpr uint64_t kMostGroups = 65535;
 
 void copy_by_shader(Device& device, Stream& stream, std::span<const tenon_copy_range> ranges) {
   std::call_once(device.copier_made, [&] {
-    device.copier.emplace(device.gpu, Shader(device.gpu, spirv_copy), "main", std::array{kThreads});
+    device.copier.emplace(device.gpu, Shader(device.gpu, spirv_copy), "main",
+                          std::array{kCopyThreads});
   });
   stream.run([&](VkCommandBuffer commands) {
     for (const tenon_copy_range& range : ranges) {

@@ -280,7 +280,7 @@ void launch_kernels(Scene& scene) {
   EXPECT_WORDS(scene.device, buffer.address(), 17);
 }
 
-constexpr Part kParts[] = {
+constexpr Part kMemoryParts[] = {
     {"pools", use_pools},          {"views", use_views, TENON_FEATURE_PAGE_ALIASES},
     {"sleep", sleep_and_wake, 0},  {"arenas", use_arenas, 0},
     {"pages", share_pages, 0},     {"pinned", pin_memory},
@@ -290,6 +290,6 @@ constexpr Part kParts[] = {
 
 }  // namespace
 
-std::span<const Part> uses_of_memory() { return kParts; }
+std::span<const Part> uses_of_memory() { return kMemoryParts; }
 
 }  // namespace tenon::testing

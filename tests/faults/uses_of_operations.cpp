@@ -235,7 +235,7 @@ void run_functions(Scene& scene) {
   STEP(EXPECT_EQ(manager->memory().available, manager->memory().maximum));
 }
 
-constexpr Part kParts[] = {
+constexpr Part kOperationParts[] = {
     {"runtime", open_a_runtime, 0},      {"placement", place_operations, 0},
     {"tuning", tune_operations},         {"own_candidates", race_own_candidates},
     {"cache", use_the_cache, 0},         {"module", build_a_module, 0},
@@ -243,6 +243,6 @@ constexpr Part kParts[] = {
 
 }  // namespace
 
-std::span<const Part> uses_of_operations() { return kParts; }
+std::span<const Part> uses_of_operations() { return kOperationParts; }
 
 }  // namespace tenon::testing

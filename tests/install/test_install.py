@@ -176,7 +176,8 @@ def test_fetch_content_needs_none_of_the_tools_packages(folder, repository):
         cmake -G Ninja -B source/build -DFETCHCONTENT_SOURCE_DIR_TENON="$PWD/source" \\
           {WITHOUT_TOOLS} -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \\
           -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
-        CCACHE_BASEDIR=$PWD/source cmake --build source/build --target app tenon_host
+        export CCACHE_BASEDIR=$PWD/source CCACHE_SLOPPINESS=locale
+        cmake --build source/build --target app tenon_host
         source/build/app"""
     assert ANSWER in shell(script, folder, TENON_GIT_URL=repository.as_uri())
 

@@ -12,7 +12,7 @@ using plugin::slot;
 
 FakePlugin::State& state_of(void* context) { return *static_cast<FakePlugin::State*>(context); }
 
-void list(void* context, uint32_t* out_count) {
+void list_devices(void* context, uint32_t* out_count) {
   state_of(context).enter("device.list");
   *out_count = state_of(context).options.device_count;
 }
@@ -58,8 +58,9 @@ void enable_peer(FakeDevice& device, FakeDevice& peer) {
   device.peers.insert(&peer);
 }
 
-constexpr tenon_device_slots kDevice{TENON_DEVICE_SLOTS_SIZE, slot<list>, slot<describe_device>,
-                                     slot<open_device>, silent_slot<close_device>};
+constexpr tenon_device_slots kDevice{TENON_DEVICE_SLOTS_SIZE, slot<list_devices>,
+                                     slot<describe_device>, slot<open_device>,
+                                     silent_slot<close_device>};
 constexpr tenon_sharing_slots kSharing{
     TENON_SHARING_SLOTS_SIZE,
     slot<fake_export_page>,

@@ -127,8 +127,8 @@ void synchronize(FakeDevice& device, Stream& stream) {
   });
 }
 
-void copy(FakeDevice& device, tenon_plugin_stream* stream, tenon_direction direction,
-          tenon_address to, tenon_address from, uint64_t bytes) {
+void queue_copy(FakeDevice& device, tenon_plugin_stream* stream, tenon_direction direction,
+                tenon_address to, tenon_address from, uint64_t bytes) {
   State& state = device.state;
   state.enter("streams.copy");
   const tenon_address host = direction == TENON_TO_DEVICE ? from : to;
@@ -281,7 +281,7 @@ const tenon_stream_slots kFakeStreams{TENON_STREAM_SLOTS_SIZE,
                                       slot<create_stream>,
                                       silent_slot<destroy_stream>,
                                       slot<synchronize>,
-                                      slot<copy>,
+                                      slot<queue_copy>,
                                       slot<fill>,
                                       slot<create_event>,
                                       silent_slot<destroy_event>,

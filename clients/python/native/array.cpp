@@ -12,10 +12,10 @@ constexpr int kNumpyTypes[] = {NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT16, NPY_NOTYPE,
                                NPY_INT8,   NPY_INT32,   NPY_INT64,   NPY_BOOL};
 
 // The host computes straight into a result that is aligned so, and otherwise copies it there.
-constexpr uint64_t kAlignment = 256;
+constexpr uint64_t kArrayAlignment = 256;
 constexpr uint64_t kLargeBytes = 16 << 10;
 
-PyArrayObject* as_numpy(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+PyArrayObject* raw_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 nb::object checked(PyObject* made) {
   if (!made) throw nb::python_error();
@@ -24,7 +24,7 @@ nb::object checked(PyObject* made) {
 
 // NumPy's C interface takes a tenth of the time of DLPack or the buffer protocol.
 std::optional<Array> plain_numpy(nb::handle given) {
-  PyArrayObject* array = as_numpy(given);
+  PyArrayObject* array = raw_array(given);
   tenon_type type = TENON_F32;
   while (type <= TENON_BOOL && kNumpyTypes[type] != PyArray_TYPE(array)) ++type;
   const size_t rank = PyArray_NDIM(array);
@@ -83,12 +83,12 @@ Array Array::new_numpy(const View& like) {
   const int type = kNumpyTypes[like.type];
   if (like.bytes() < kLargeBytes)
     return *plain_numpy(checked(PyArray_SimpleNew(rank, like.extents, type)));
-  const npy_intp padded = static_cast<npy_intp>(like.bytes() + kAlignment);
+  const npy_intp padded = static_cast<npy_intp>(like.bytes() + kArrayAlignment);
   nb::object memory = checked(PyArray_SimpleNew(1, &padded, NPY_INT8));
-  char* start = PyArray_BYTES(as_numpy(memory));
-  start += -reinterpret_cast<uintptr_t>(start) % kAlignment;
+  char* start = PyArray_BYTES(raw_array(memory));
+  start += -reinterpret_cast<uintptr_t>(start) % kArrayAlignment;
   const nb::object made = checked(PyArray_SimpleNewFromData(rank, like.extents, type, start));
-  if (PyArray_SetBaseObject(as_numpy(made), memory.release().ptr()) != 0) throw nb::python_error();
+  if (PyArray_SetBaseObject(raw_array(made), memory.release().ptr()) != 0) throw nb::python_error();
   return *plain_numpy(made);
 }
 

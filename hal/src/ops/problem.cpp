@@ -20,7 +20,7 @@ bool prefers_channels_last(const tenon_problem& problem) {
 }
 
 // An axis of extent 1 gets the stride that a vendor's library expects of a packed tensor, else 0.
-tenon_layout canonical(const tenon_layout& given, bool packs, bool channels_last) {
+tenon_layout canonical_layout(const tenon_layout& given, bool packs, bool channels_last) {
   if (!is_present(given)) return {};
   tenon_layout layout = dense_layout(given.type, shape_of(given));
   if (packs && is_channels_last(given) && (channels_last || !is_dense(given))) {
@@ -81,7 +81,7 @@ tenon_problem canonical(const tenon_problem& given) {
   const bool channels_last = prefers_channels_last(given);
   for (tenon_operand operand = 0; operand < TENON_OPERAND_COUNT; ++operand) {
     const bool packs = operand != TENON_BIAS;
-    problem.operands[operand] = canonical(given.operands[operand], packs, channels_last);
+    problem.operands[operand] = canonical_layout(given.operands[operand], packs, channels_last);
   }
   problem.operands[TENON_OUT].flags = 0;
 

@@ -8,13 +8,13 @@ namespace {
 
 constexpr size_t kFewestSlots = 64;
 
-uint32_t hash_of(std::string_view key) { return std::hash<std::string_view>()(key); }
+uint32_t short_hash_of(std::string_view key) { return std::hash<std::string_view>()(key); }
 
 }  // namespace
 
 tenon_value KeyTable::find(std::string_view key) const {
   if (slots_.empty()) return 0;
-  const uint32_t hash = hash_of(key);
+  const uint32_t hash = short_hash_of(key);
   for (size_t at = hash;; ++at) {
     const Slot& slot = slots_[at & (slots_.size() - 1)];
     if (slot.value == 0) return 0;
@@ -30,7 +30,7 @@ void KeyTable::insert(std::string_view key, tenon_value value) {
     }
   }
   keys_ += key;
-  place({hash_of(key), value, keys_.size() - key.size(), key.size()});
+  place({short_hash_of(key), value, keys_.size() - key.size(), key.size()});
   ++size_;
 }
 

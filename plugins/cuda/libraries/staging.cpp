@@ -14,7 +14,7 @@ namespace {
 
 using Bytes = std::span<const std::byte>;
 
-constexpr uint32_t kAlignment = 256;
+constexpr uint32_t kStagedAlignment = 256;
 
 // The compiled results of an operation's parts are kept in a row, each after its length.
 void append_piece(gpu::Image& whole, const tenon_operation_info& part) {
@@ -123,14 +123,14 @@ bool has_epilogue(const tenon_problem& problem) {
 void Staging::relocate(tenon_operand operand, const tenon_layout& layout, int64_t origin) {
   const tenon_layout& given = problem_.operands[operand];
   Relocation& relocation = relocations_[operand];
-  relocation = {.bytes = round_up(span_bytes(layout), kAlignment),
+  relocation = {.bytes = round_up(span_bytes(layout), kStagedAlignment),
                 .offset = staged_bytes_,
                 .origin_bytes = static_cast<uint64_t>(origin) * element_bytes(layout.type),
                 .packed = operand != TENON_OUT && (given.flags & TENON_LAYOUT_CONSTANT),
                 .padded = element_count(layout) != element_count(given)};
   if (!relocation.packed) staged_bytes_ += relocation.bytes;
   core_.operands[operand] = layout;
-  core_.operands[operand].alignment = kAlignment;
+  core_.operands[operand].alignment = kStagedAlignment;
   if (operand == TENON_OUT) split_epilogue();
 }
 

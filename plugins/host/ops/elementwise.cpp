@@ -10,7 +10,7 @@
 namespace tenon::host {
 namespace {
 
-constexpr int64_t kShortestRow = 8;
+constexpr int64_t kShortestLine = 8;
 
 // Lines of the fastest axis. Short ones are taken several at a time, as one row of lanes.
 struct Shape {
@@ -123,7 +123,7 @@ struct ScaledSum {
 template <class Lane, class Formula>
 std::function<void(const Buffers&)> pass_of(const tenon_problem& problem) {
   Axes outer = merged_in_order_of(TENON_OUT, axes_of(problem, 0, problem.operands[TENON_OUT].rank));
-  if (outer.size() > 1 && outer.back().extent < std::min(kShortestRow, outer.end()[-2].extent)) {
+  if (outer.size() > 1 && outer.back().extent < std::min(kShortestLine, outer.end()[-2].extent)) {
     std::swap(outer.back(), outer.end()[-2]);
   }
   const Shape shape(
