@@ -80,7 +80,7 @@ def describe(include: Path, scratch: Path) -> Path:
     options = ["architecture", "corpus-path", "comp-dir-path", "show-locs", "elf-needed"]
     options += ["parameter-names", "write-default-sizes"]
     dump = scratch / "stubs.abi"
-    dump.write_text(run("abidw", *(f"--no-{one}" for one in options), library))
+    dump.write_text(run("abidw", "--short-locs", *(f"--no-{one}" for one in options), library))
     return dump
 
 
